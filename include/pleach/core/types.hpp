@@ -1,0 +1,63 @@
+// The vocabulary that every part of the library shares.
+#pragma once
+
+#include <Eigen/Core>
+
+#include <cstddef>
+#include <type_traits>
+
+/// Marks a function that nvcc should compile for both the host and the device.
+#ifdef __CUDACC__
+#define PLEACH_HOST_DEVICE __host__ __device__
+#else
+#define PLEACH_HOST_DEVICE
+#endif
+
+namespace pleach {
+
+namespace detail {
+template <class Derived>
+void as_dense(const Eigen::DenseBase<Derived>*);
+}  // namespace detail
+
+/// The signed type of every size and position.
+using Index = Eigen::Index;
+
+/// A column-major matrix of any size.
+template <class S>
+using Matrix = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic>;
+
+/// A column vector of any size.
+template <class S>
+using Vector = Eigen::Matrix<S, Eigen::Dynamic, 1>;
+
+/// A list of row numbers.
+using Indices = Vector<Index>;
+
+/// Any dense Eigen matrix, array or expression, or a class derived from one.
+template <class T>
+concept Dense = requires(const std::remove_cvref_t<T>* pointer) { detail::as_dense(pointer); };
+
+/// The bytes that a call may spend on an n x m matrix, unless its options say otherwise: 1 GiB.
+inline constexpr std::size_t default_memory_budget = std::size_t{1} << 30U;
+
+namespace detail {
+
+/// A `false` that a static_assert sees only when its branch is instantiated.
+template <class...>
+inline constexpr bool always_false = false;
+
+PLEACH_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+PLEACH_HOST_DEVICE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+/// An Index as a standard container takes it.
+constexpr std::size_t to_size(Index i) { return static_cast<std::size_t>(i); }
+
+/// The size of a matrix, as a double so that no shape overflows it.
+template <class S>
+constexpr double bytes_of(Index rows, Index cols) {
+  return static_cast<double>(rows) * static_cast<double>(cols) * sizeof(S);
+}
+
+}  // namespace detail
+}  // namespace pleach

@@ -1,0 +1,4 @@
+// Everything that needs only Eigen and fmt. The headers io.hpp, mpi.hpp and cuda.hpp are opt-in.
+#pragma once
+
+#include <pleach/core.hpp>
