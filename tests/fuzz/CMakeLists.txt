@@ -1,0 +1,15 @@
+# Each source file is a libFuzzer target for one parser.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "PLEACH_BUILD_FUZZERS needs clang, for libFuzzer")
+endif()
+
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  pleach_add_program(fuzzer_${name} ${source} -O1)
+  target_link_libraries(pleach_fuzzer_${name} PRIVATE pleach::io)
+  target_include_directories(pleach_fuzzer_${name} PRIVATE ..)
+  target_compile_options(pleach_fuzzer_${name} PRIVATE -g ${sanitizers})
+  target_link_options(pleach_fuzzer_${name} PRIVATE ${sanitizers})
+endforeach()

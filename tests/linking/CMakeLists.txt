@@ -1,0 +1,11 @@
+# Two translation units that include everything must link: no header may define a non-inline name.
+add_executable(pleach_linking_test first.cpp second.cpp)
+pleach_configure_program(pleach_linking_test -O0)
+foreach(part IN ITEMS io download mpi)
+  pleach_find_part(${part} available)
+  if(available AND EXISTS ${PROJECT_SOURCE_DIR}/include/pleach/${part}.hpp)
+    target_link_libraries(pleach_linking_test PRIVATE pleach::${part})
+    target_compile_options(pleach_linking_test PRIVATE "SHELL:-include pleach/${part}.hpp")
+  endif()
+endforeach()
+add_test(NAME linking COMMAND pleach_linking_test)

@@ -1,0 +1,3 @@
+#include "second.hpp"
+
+Eigen::MatrixXd draw(pleach::Index rows) { return pleach::normal(pleach::Key{0}, rows); }

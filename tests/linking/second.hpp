@@ -1,0 +1,5 @@
+#pragma once
+
+#include <pleach/pleach.hpp>
+
+Eigen::MatrixXd draw(pleach::Index rows);
