@@ -21,7 +21,7 @@ namespace detail {
 /// Throws an Error that reads "pleach: <message>". Messages begin with the operation's name.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) {
-  throw Error("pleach: " + fmt::vformat(message, fmt::make_format_args(args...)));
+  throw Error("pleach: " + fmt::format(message, args...));
 }
 
 /// Fails unless `condition` holds. The arguments are evaluated either way, so keep them cheap.
