@@ -1,0 +1,20 @@
+# The target pleach_headers compiles each header alone. It is not part of the default build.
+set(root ${PROJECT_SOURCE_DIR}/include)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.hpp)
+
+add_library(pleach_headers OBJECT EXCLUDE_FROM_ALL)
+pleach_configure_program(pleach_headers -O0)
+foreach(part IN ITEMS io download mpi)
+  pleach_find_part(${part} available)
+  if(available)
+    target_link_libraries(pleach_headers PRIVATE pleach::${part})
+  else()
+    list(FILTER headers EXCLUDE REGEX "/${part}[./]")
+  endif()
+endforeach()
+list(REMOVE_ITEM headers pleach/cuda.hpp) # It needs nvcc; tests/cuda compiles it.
+
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n")
+  target_sources(pleach_headers PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
+endforeach()
