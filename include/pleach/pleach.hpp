@@ -2,3 +2,4 @@
 #pragma once
 
 #include <pleach/core.hpp>
+#include <pleach/scalar.hpp>

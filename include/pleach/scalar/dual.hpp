@@ -1,0 +1,170 @@
+// Dual numbers: a value and its derivatives, carried forward through a computation.
+#pragma once
+
+#include <pleach/scalar/lanes.hpp>
+#include <pleach/scalar/pack.hpp>
+
+#include <Eigen/Core>
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <limits>
+#include <type_traits>
+
+namespace pleach {
+
+template <class T, std::size_t N>
+struct Dual;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_dual = false;
+template <class T, std::size_t N>
+inline constexpr bool is_dual<Dual<T, N>> = true;
+
+/// A number, a pack, or a dual of either.
+template <class T>
+concept AnyScalar = Plain<T> || is_dual<T>;
+
+/// A scalar that a dual over T takes as a constant.
+template <class U, class T>
+concept ConstantOf = AnyScalar<U> && std::convertible_to<U, T>;
+
+}  // namespace detail
+
+/// A value with its derivatives in N directions. T is a number, a pack, or another dual for higher
+/// derivatives. Comparisons look at the value alone.
+template <class T, std::size_t N = 1>
+struct Dual {
+  T value{};
+  std::array<T, N> tangent{};
+
+  Dual() = default;
+  PLEACH_INLINE Dual(const T& at, const std::array<T, N>& along) : value(at), tangent(along) {}
+
+  /// A constant: every derivative is zero.
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE Dual(const U& constant)
+      : value(static_cast<T>(constant)) {}  // NOLINT(*-explicit-*)
+
+  /// The same derivatives over a wider scalar, as when a dual is spread across a pack.
+  template <detail::ConstantOf<T> U>
+    requires(!std::convertible_to<Dual<U, N>, T>)
+  PLEACH_INLINE Dual(const Dual<U, N>& other)  // NOLINT(*-explicit-*)
+      : Dual(make(static_cast<T>(other.value),
+                  [&](std::size_t k) { return static_cast<T>(other.tangent[k]); })) {}
+
+  /// The dual with this value, whose k-th derivative is `derivative(k)`.
+  template <class F>
+  PLEACH_INLINE static Dual make(const T& at, F derivative) {
+    Dual result;
+    result.value = at;
+    PLEACH_UNROLL
+    for (std::size_t k = 0; k < N; ++k) result.tangent[k] = derivative(k);
+    return result;
+  }
+
+  /// The chain rule: f of this dual, given f and its slope at `value`.
+  [[nodiscard]] PLEACH_INLINE Dual chain(const T& f, const T& slope) const {
+    return make(f, [&](std::size_t k) { return slope * tangent[k]; });
+  }
+
+  using D = const Dual&;
+  PLEACH_INLINE friend Dual operator+(D a) { return a; }
+  PLEACH_INLINE friend Dual operator-(D a) {
+    return make(-a.value, [&](std::size_t k) { return -a.tangent[k]; });
+  }
+  PLEACH_INLINE friend Dual operator+(D a, D b) {
+    return make(a.value + b.value, [&](std::size_t k) { return a.tangent[k] + b.tangent[k]; });
+  }
+  PLEACH_INLINE friend Dual operator-(D a, D b) {
+    return make(a.value - b.value, [&](std::size_t k) { return a.tangent[k] - b.tangent[k]; });
+  }
+  PLEACH_INLINE friend Dual operator*(D a, D b) {
+    return make(a.value * b.value,
+                [&](std::size_t k) { return (a.tangent[k] * b.value) + (a.value * b.tangent[k]); });
+  }
+  PLEACH_INLINE friend Dual operator/(D a, D b) {
+    const T ratio = a.value / b.value;
+    return make(ratio,
+                [&](std::size_t k) { return (a.tangent[k] - (ratio * b.tangent[k])) / b.value; });
+  }
+
+  // A constant has no tangents to compute with.
+  // clang-format off
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator+(D a, const U& b) { return {a.value + T(b), a.tangent}; }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator-(D a, const U& b) { return {a.value - T(b), a.tangent}; }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator*(D a, const U& b) { return a.chain(a.value * T(b), T(b)); }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator/(D a, const U& b) { return a.chain(a.value / T(b), 1 / T(b)); }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator+(const U& a, D b) { return b + a; }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator-(const U& a, D b) { return -b + a; }
+  template <detail::ConstantOf<T> U>
+  PLEACH_INLINE friend Dual operator*(const U& a, D b) { return b * a; }
+
+  template <std::convertible_to<Dual> U>
+  PLEACH_INLINE Dual& operator+=(const U& b) { return *this = *this + b; }
+  template <std::convertible_to<Dual> U>
+  PLEACH_INLINE Dual& operator-=(const U& b) { return *this = *this - b; }
+  template <std::convertible_to<Dual> U>
+  PLEACH_INLINE Dual& operator*=(const U& b) { return *this = *this * b; }
+  template <std::convertible_to<Dual> U>
+  PLEACH_INLINE Dual& operator/=(const U& b) { return *this = *this / b; }
+  // clang-format on
+
+  /// bool, or a mask for a dual over a pack.
+  using Truth = decltype(value < value);
+  PLEACH_INLINE friend Truth operator<(D a, D b) { return a.value < b.value; }
+  PLEACH_INLINE friend Truth operator>(D a, D b) { return a.value > b.value; }
+  PLEACH_INLINE friend Truth operator<=(D a, D b) { return a.value <= b.value; }
+  PLEACH_INLINE friend Truth operator>=(D a, D b) { return a.value >= b.value; }
+  PLEACH_INLINE friend Truth operator==(D a, D b) { return a.value == b.value; }
+  PLEACH_INLINE friend Truth operator!=(D a, D b) { return a.value != b.value; }
+};
+
+/// x without its derivatives: a number or a pack. It is how to stop a gradient.
+template <detail::AnyScalar T>
+PLEACH_INLINE auto value_of(const T& x) {
+  if constexpr (detail::is_dual<T>) {
+    return value_of(x.value);
+  } else {
+    return x;
+  }
+}
+
+}  // namespace pleach
+
+/// A dual has the range and the precision of its value.
+template <class T, std::size_t N>
+class std::numeric_limits<pleach::Dual<T, N>> : public std::numeric_limits<T> {};
+
+namespace Eigen {
+
+/// Duals as the scalar of Eigen's matrices, alone or mixed with plain numbers.
+template <class T, std::size_t N>
+struct NumTraits<pleach::Dual<T, N>> : NumTraits<T> {
+  using Real = pleach::Dual<T, N>;
+  using NonInteger = Real;
+  using Nested = Real;
+  using Literal = Real;
+  static constexpr int RequireInitialization = 1;
+};
+
+template <class T, std::size_t N, pleach::detail::ConstantOf<T> U, class Op>
+struct ScalarBinaryOpTraits<pleach::Dual<T, N>, U, Op> {
+  using ReturnType = pleach::Dual<T, N>;
+};
+
+template <class T, std::size_t N, pleach::detail::ConstantOf<T> U, class Op>
+struct ScalarBinaryOpTraits<U, pleach::Dual<T, N>, Op> {
+  using ReturnType = pleach::Dual<T, N>;
+};
+
+}  // namespace Eigen

@@ -1,0 +1,164 @@
+// exp, log and their relatives, under one name for numbers and packs.
+#pragma once
+
+#include <pleach/core/finite.hpp>
+#include <pleach/scalar/lanes.hpp>
+#include <pleach/scalar/math.hpp>
+#include <pleach/scalar/pack.hpp>
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+namespace pleach {
+
+using std::exp;
+using std::log;
+using std::log1p;
+using std::pow;
+using std::tanh;
+
+namespace detail {
+
+template <class S>
+struct ExpConstants;
+
+// `ln2` is split so that an exponent times its first part is exact. `series` is a Chebyshev fit of
+// (e^r - 1 - r) / r^2 on |r| <= ln(2) / 2. Between `lowest` and `highest`, e^x is a normal number.
+template <>
+struct ExpConstants<float> {
+  static constexpr std::array ln2{0x1.62ep-1, 0x1.0bfbe8e7bcd5ep-15};
+  static constexpr std::array series{0.5, 0.166665767, 0.0416665542, 0.00836323288, 0.00139262508};
+  static constexpr float lowest = -87.3365F;
+  static constexpr float highest = 88.72283F;
+  static constexpr std::size_t log_terms = 4;
+};
+
+template <>
+struct ExpConstants<double> {
+  static constexpr std::array ln2{0x1.62e42ffp-1, -0x1.718432a1b0e26p-35};
+  static constexpr std::array series{
+      0.5000000000000001,    0.16666666666666667,    0.041666666666623821,  0.0083333333333300382,
+      0.0013888888917367081, 0.00019841269863171556, 2.4801521057868205e-5, 2.7557268276905696e-6,
+      2.7620201591031549e-7, 2.5100472505694996e-8};
+  static constexpr double lowest = -708.396418532264;
+  static constexpr double highest = 709.782712893384;
+  static constexpr std::size_t log_terms = 10;
+};
+
+/// x = n ln 2 + r, with n whole and |r| <= ln(2) / 2, and slope = (e^r - 1) / r.
+template <class P>
+struct ExpReduction {
+  using Constants = ExpConstants<typename P::Scalar>;
+  P n, r, slope;
+
+  PLEACH_INLINE explicit ExpReduction(const P& x)
+      : n(rint(x * std::numbers::log2e)),
+        r(fma(n, -Constants::ln2[1], fma(n, -Constants::ln2[0], x))),
+        slope(fma(polynomial(r, Constants::series), r, 1)) {}
+};
+
+/// x 2^n, for a whole n that leaves the result normal.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> times_power_of_two(Pack<S, Isa> x, const Pack<S, Isa>& n) {
+  if constexpr (requires { Isa::scale(x, n); }) {
+    Isa::scale(x, n);
+    return x;
+  } else {
+    return reinterpret<S>(to_bits(x) + shifted_integer(n, fraction_bits<S>));
+  }
+}
+
+/// 2/3, 2/5, 2/7, ...: the series of (2 atanh(s) - 2 s) / s^3 in s^2.
+template <std::size_t N>
+inline constexpr auto atanh_series = [] {
+  std::array<double, N> c{};
+  for (std::size_t k = 0; k < N; ++k) c[k] = 2 / static_cast<double>((2 * k) + 3);
+  return c;
+}();
+
+}  // namespace detail
+
+/// e^x, within 2 ulps. It underflows to zero, never to a subnormal, which would slow what follows.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> exp(const Pack<S, Isa>& x) {
+  using Constants = detail::ExpConstants<S>;
+  const auto underflows = x < Constants::lowest;
+  const detail::ExpReduction<Pack<S, Isa>> at(select(underflows, 0, x));
+  const auto power = detail::times_power_of_two(fma(at.slope, at.r, 1), at.n);
+  // The product is infinite where x is too large, and NaN where x is.
+  const auto in_range = select(x <= Constants::highest, power, x * std::numeric_limits<S>::max());
+  return select(underflows, 0, in_range);
+}
+
+/// The natural logarithm, within 2 ulps.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> log(const Pack<S, Isa>& x) {
+  using P = Pack<S, Isa>;
+  using U = Pack<detail::Bits<S>, Isa>;
+  using Constants = detail::ExpConstants<S>;
+  using Limits = std::numeric_limits<S>;
+  constexpr int shift = detail::fraction_bits<S>;
+  constexpr S whole = detail::first_whole<S>;
+  constexpr int bias = Limits::max_exponent - 1;
+
+  // x = m 2^e, with m between sqrt(1/2) and sqrt(2).
+  const auto subnormal = x < Limits::min();
+  const U bits = detail::to_bits(select(subnormal, x * whole, x));
+  const U one = detail::to_bits(P(1));
+  const U biased((bits + one - detail::to_bits(P(std::numbers::sqrt2 / 2))).lanes >> shift);
+  const P m = detail::reinterpret<S>(bits + one - U(biased.lanes << shift));
+  const P e = abs(detail::reinterpret<S>(biased + detail::to_bits(P(whole))) - whole) -
+              select(subnormal, bias + shift, bias);
+
+  // With f = m - 1 and s = f / (2 + f), log m = 2 atanh s, and 2 s = f - s f.
+  const P f = m - 1;
+  const P s = f / (f + 2);
+  const P tail = s * s * detail::polynomial(s * s, detail::atanh_series<Constants::log_terms>);
+  const P result = fma(e, Constants::ln2[0], f + fma(s, tail - f, e * Constants::ln2[1]));
+
+  // At 0, below it, at infinity and at NaN, the root has the right form or leads to it.
+  const auto ordinary = x > 0 && x <= Limits::max();
+  if (all(ordinary)) return result;
+  return select(ordinary, result, select(x == 0, -1 / abs(x), sqrt(x)));
+}
+
+/// log(1 + x), within 3 ulps.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> log1p(const Pack<S, Isa>& x) {
+  // The quotient puts back, to first order, what rounding 1 + x lost.
+  const Pack<S, Isa> u = 1 + x;
+  const auto ordinary = u > 0 && u <= std::numeric_limits<S>::max();
+  return log(u) + select(ordinary, (x - (abs(u) - 1)) / u, 0);
+}
+
+/// The hyperbolic tangent, within 4 ulps.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> tanh(const Pack<S, Isa>& x) {
+  // tanh |x| = t / (t + 2) for t = e^(2 |x|) - 1, and rounds to 1 from |x| = 20 on.
+  using P = Pack<S, Isa>;
+  const detail::ExpReduction<P> at(2 * min(abs(x), 20));
+  const P power = detail::times_power_of_two(P(1), at.n);
+  const P t = fma(power, at.slope * at.r, abs(power - 1));
+  return detail::flip_sign(t / (t + 2), detail::to_bits(x));
+}
+
+/// x^y as e^(y log x), within 2 + 2 |y log x| ulps. Either argument may be a plain number.
+template <detail::Plain X, detail::Plain Y>
+  requires(detail::is_pack<X> || detail::is_pack<Y>)
+PLEACH_INLINE auto pow(const X& base, const Y& exponent) {
+  using P = std::common_type_t<X, Y>;
+  const P x = base;
+  const P y = exponent;
+  const P magnitude = select(y == 0 || abs(x) == 1, 1, exp(y * log(abs(x))));
+  if (!any(x < 0)) return magnitude;
+  // A negative base has a real power only for a whole exponent, and an odd one keeps the sign.
+  const P signed_power = select(rint(y / 2) == y / 2, magnitude, -magnitude);
+  return select(x < 0, select(rint(y) == y, signed_power, sqrt(x)), magnitude);
+}
+
+}  // namespace pleach

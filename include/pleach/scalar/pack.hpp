@@ -1,0 +1,230 @@
+// The pack: one SIMD register of numbers that behaves as a number.
+#pragma once
+
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/scalar/isa.hpp>
+#include <pleach/scalar/lanes.hpp>
+
+#include <Eigen/Core>
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+
+/// A built-in integer or floating-point type.
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+
+/// What comparing two packs gives: one truth value a lane. Pass it to `select`, `any` or `all`.
+template <class S, class Isa>
+struct Mask {
+  using Lanes = typename detail::LanesOf<std::make_signed_t<detail::Bits<S>>, Isa::bytes>::type;
+  static constexpr int size = Isa::bytes / sizeof(S);
+
+  Lanes lanes;  ///< All ones or all zeros in each lane.
+
+  Mask() = default;
+  PLEACH_INLINE explicit Mask(const Lanes& from) : lanes(from) {}
+  // NOLINTNEXTLINE(modernize-use-equals-default): as for Pack.
+  PLEACH_INLINE Mask(const Mask& other) : lanes(other.lanes) {}
+  Mask& operator=(const Mask&) = default;
+  ~Mask() = default;
+
+  PLEACH_INLINE bool operator[](int lane) const { return lanes[lane] != 0; }
+
+  using M = const Mask&;
+  PLEACH_INLINE friend Mask operator!(M a) { return Mask(~a.lanes); }
+  PLEACH_INLINE friend Mask operator&&(M a, M b) { return Mask(a.lanes & b.lanes); }
+  PLEACH_INLINE friend Mask operator||(M a, M b) { return Mask(a.lanes | b.lanes); }
+};
+
+/// As many numbers of type S as fill a register of the instruction set Isa, with the arithmetic of
+/// one number. Plain numbers convert to it, so `0.5 * x * x` means the same for a pack as for a
+/// float. The library picks the type; user code meets it as an `auto` parameter.
+template <class S, class Isa = detail::Baseline>
+struct Pack {
+  using Scalar = S;
+  using Lanes = typename detail::LanesOf<S, Isa::bytes>::type;
+  using Mask = pleach::Mask<S, Isa>;
+  static constexpr int size = Isa::bytes / sizeof(S);
+
+  Lanes lanes;
+
+  Pack() = default;
+  PLEACH_INLINE explicit Pack(const Lanes& from) : lanes(from) {}
+
+  /// The same number in every lane.
+  template <Number N>
+  PLEACH_INLINE Pack(N x) {  // NOLINT(*-explicit-*): a number is a pack.
+    Isa::fill(*this, static_cast<S>(x), std::make_index_sequence<Isa::bytes / sizeof(S)>());
+  }
+
+  // Not being trivial makes a pack travel by address, so that functions compiled for different
+  // instruction sets agree on how to pass one. NOLINTNEXTLINE(modernize-use-equals-default)
+  PLEACH_INLINE Pack(const Pack& other) : lanes(other.lanes) {}
+  Pack& operator=(const Pack&) = default;
+  ~Pack() = default;
+
+  /// Reads `size` numbers, from any address.
+  PLEACH_INLINE static Pack load(const S* from) {
+    Lanes loaded;
+    std::memcpy(&loaded, from, sizeof loaded);
+    return Pack(loaded);
+  }
+
+  /// Writes `size` numbers, to any address.
+  PLEACH_INLINE void store(S* to) const {
+#ifdef PLEACH_VECTOR_EXTENSIONS
+    // Unlike memcpy, a store of this type is known to change nothing but numbers of type S.
+    *reinterpret_cast<Lanes*>(to) = lanes;  // NOLINT(*-reinterpret-cast)
+#else
+    std::memcpy(to, &lanes, sizeof lanes);
+#endif
+  }
+
+  PLEACH_INLINE S operator[](int lane) const { return lanes[lane]; }
+
+  using P = const Pack&;
+  PLEACH_INLINE friend Pack operator+(P a) { return a; }
+  PLEACH_INLINE friend Pack operator-(P a) { return Pack(-a.lanes); }
+  PLEACH_INLINE friend Pack operator+(P a, P b) { return Pack(a.lanes + b.lanes); }
+  PLEACH_INLINE friend Pack operator-(P a, P b) { return Pack(a.lanes - b.lanes); }
+  PLEACH_INLINE friend Pack operator*(P a, P b) { return Pack(a.lanes * b.lanes); }
+  PLEACH_INLINE friend Pack operator/(P a, P b) { return Pack(a.lanes / b.lanes); }
+  PLEACH_INLINE Pack& operator+=(P b) { return *this = *this + b; }
+  PLEACH_INLINE Pack& operator-=(P b) { return *this = *this - b; }
+  PLEACH_INLINE Pack& operator*=(P b) { return *this = *this * b; }
+  PLEACH_INLINE Pack& operator/=(P b) { return *this = *this / b; }
+
+  PLEACH_INLINE friend Mask operator<(P a, P b) {
+    Mask result;
+    Isa::less(result, a, b);
+    return result;
+  }
+  PLEACH_INLINE friend Mask operator<=(P a, P b) {
+    Mask result;
+    Isa::less_equal(result, a, b);
+    return result;
+  }
+  PLEACH_INLINE friend Mask operator==(P a, P b) {
+    Mask result;
+    Isa::equal(result, a, b);
+    return result;
+  }
+  PLEACH_INLINE friend Mask operator>(P a, P b) { return b < a; }
+  PLEACH_INLINE friend Mask operator>=(P a, P b) { return b <= a; }
+  PLEACH_INLINE friend Mask operator!=(P a, P b) { return !(a == b); }
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_pack = false;
+template <class S, class Isa>
+inline constexpr bool is_pack<Pack<S, Isa>> = true;
+
+/// A number or a pack: a scalar that carries no derivative.
+template <class T>
+concept Plain = Number<T> || is_pack<T>;
+
+/// The same bits as a pack of another type of equal width.
+template <class To, class S, class Isa>
+PLEACH_INLINE Pack<To, Isa> reinterpret(const Pack<S, Isa>& x) {
+  return Pack<To, Isa>(__builtin_bit_cast(typename Pack<To, Isa>::Lanes, x.lanes));
+}
+
+/// Lanes First, First + 2, ... of a followed by b.
+template <int First, class P, int... I>
+PLEACH_INLINE P alternate(const P& a, const P& b, std::integer_sequence<int, I...> /*lanes*/) {
+#ifdef PLEACH_VECTOR_EXTENSIONS
+  return P(__builtin_shufflevector(a.lanes, b.lanes, (First + (2 * I))...));
+#else
+  return P(typename P::Lanes{{(2 * I < P::size ? a : b)[(First + (2 * I)) % P::size]...}});
+#endif
+}
+
+template <class P>
+PLEACH_INLINE P even_lanes(const P& a, const P& b) {
+  return alternate<0>(a, b, std::make_integer_sequence<int, P::size>());
+}
+
+template <class P>
+PLEACH_INLINE P odd_lanes(const P& a, const P& b) {
+  return alternate<1>(a, b, std::make_integer_sequence<int, P::size>());
+}
+
+/// Folds the lanes of x as a balanced tree.
+template <class P, class Combine>
+PLEACH_INLINE typename P::Scalar reduce_lanes(P x, Combine combine) {
+  PLEACH_UNROLL
+  for (int width = 1; width < P::size; width *= 2) x = combine(even_lanes(x, x), odd_lanes(x, x));
+  return x[0];
+}
+
+template <class P>
+PLEACH_INLINE typename P::Scalar sum_lanes(const P& x) {
+  return reduce_lanes(x, [](const P& a, const P& b) { return a + b; });
+}
+
+}  // namespace detail
+
+/// Lane by lane, `mask ? a : b`: the branch of generic code. Both sides are computed, and the one
+/// not taken leaves no trace, even if it is NaN.
+template <class S, class Isa, detail::Plain A, detail::Plain B>
+PLEACH_INLINE Pack<S, Isa> select(const Mask<S, Isa>& mask, const A& a, const B& b) {
+  Pack<S, Isa> result;
+  Isa::select(result, mask, Pack<S, Isa>(a), Pack<S, Isa>(b));
+  return result;
+}
+
+/// `condition ? a : b`, in the type that holds both.
+template <detail::Plain A, detail::Plain B>
+PLEACH_HOST_DEVICE PLEACH_INLINE constexpr auto select(bool condition, const A& a, const B& b) {
+  using Common = std::common_type_t<A, B>;
+  return condition ? static_cast<Common>(a) : static_cast<Common>(b);
+}
+
+/// Whether the condition holds in some lane.
+template <class S, class Isa>
+PLEACH_INLINE bool any(const Mask<S, Isa>& mask) {
+  using Ints = Pack<std::make_signed_t<detail::Bits<S>>, Isa>;
+  const auto either = [](const Ints& a, const Ints& b) { return Ints(a.lanes | b.lanes); };
+  return detail::reduce_lanes(Ints(mask.lanes), either) != 0;
+}
+PLEACH_HOST_DEVICE constexpr bool any(bool condition) { return condition; }
+
+/// Whether the condition holds in every lane.
+template <class S, class Isa>
+PLEACH_INLINE bool all(const Mask<S, Isa>& mask) {
+  return !any(!mask);
+}
+PLEACH_HOST_DEVICE constexpr bool all(bool condition) { return condition; }
+
+}  // namespace pleach
+
+namespace Eigen {
+
+/// Packs as the scalar of Eigen's matrices, alone or mixed with plain numbers.
+template <class S, class Isa>
+struct NumTraits<pleach::Pack<S, Isa>> : NumTraits<S> {
+  using Real = pleach::Pack<S, Isa>;
+  using NonInteger = Real;
+  using Nested = Real;
+  using Literal = Real;
+  static constexpr int RequireInitialization = 1;
+};
+
+template <class S, class Isa, pleach::Number N, class Op>
+struct ScalarBinaryOpTraits<pleach::Pack<S, Isa>, N, Op> {
+  using ReturnType = pleach::Pack<S, Isa>;
+};
+
+template <class S, class Isa, pleach::Number N, class Op>
+struct ScalarBinaryOpTraits<N, pleach::Pack<S, Isa>, Op> {
+  using ReturnType = pleach::Pack<S, Isa>;
+};
+
+}  // namespace Eigen
