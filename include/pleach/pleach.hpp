@@ -2,4 +2,5 @@
 #pragma once
 
 #include <pleach/core.hpp>
+#include <pleach/pairwise.hpp>
 #include <pleach/scalar.hpp>

@@ -22,26 +22,30 @@
 
 // g++ fixes the form of a comparison or a broadcast when it parses one, before inlining, so each
 // instruction set needs a copy of these that carries its own target.
-#define PLEACH_VECTOR_PRIMITIVES(target)                                      \
-  template <class P, class S, std::size_t... I>                               \
-  target static void fill(P& out, S x, std::index_sequence<I...> /*lanes*/) { \
-    out.lanes = typename P::Lanes{(static_cast<void>(I), x)...};              \
-  }                                                                           \
-  template <class M, class P>                                                 \
-  target static void less(M& out, const P& a, const P& b) {                   \
-    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes < b.lanes);     \
-  }                                                                           \
-  template <class M, class P>                                                 \
-  target static void less_equal(M& out, const P& a, const P& b) {             \
-    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes <= b.lanes);    \
-  }                                                                           \
-  template <class M, class P>                                                 \
-  target static void equal(M& out, const P& a, const P& b) {                  \
-    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes == b.lanes);    \
-  }                                                                           \
-  template <class M, class P>                                                 \
-  target static void select(P& out, const M& mask, const P& a, const P& b) {  \
-    out.lanes = mask.lanes ? a.lanes : b.lanes;                               \
+#define PLEACH_VECTOR_PRIMITIVES(target)                                              \
+  template <class P, class S, std::size_t... I>                                       \
+  target static void fill(P& out, S x, std::index_sequence<I...> /*lanes*/) {         \
+    out.lanes = typename P::Lanes{(static_cast<void>(I), x)...};                      \
+  }                                                                                   \
+  template <std::size_t Half, class W, class P, std::size_t... I>                     \
+  target static void widen(W& out, const P& x, std::index_sequence<I...> /*lanes*/) { \
+    out.lanes = typename W::Lanes{x.lanes[(Half * sizeof...(I)) + I]...};             \
+  }                                                                                   \
+  template <class M, class P>                                                         \
+  target static void less(M& out, const P& a, const P& b) {                           \
+    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes < b.lanes);             \
+  }                                                                                   \
+  template <class M, class P>                                                         \
+  target static void less_equal(M& out, const P& a, const P& b) {                     \
+    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes <= b.lanes);            \
+  }                                                                                   \
+  template <class M, class P>                                                         \
+  target static void equal(M& out, const P& a, const P& b) {                          \
+    out.lanes = __builtin_bit_cast(typename M::Lanes, a.lanes == b.lanes);            \
+  }                                                                                   \
+  template <class M, class P>                                                         \
+  target static void select(P& out, const M& mask, const P& a, const P& b) {          \
+    out.lanes = mask.lanes ? a.lanes : b.lanes;                                       \
   }
 
 namespace pleach::detail {
@@ -57,6 +61,10 @@ struct Baseline {
   template <class P, class S, class Sequence>
   static void fill(P& out, S x, Sequence /*lanes*/) {
     for (int i = 0; i < P::size; ++i) out.lanes[i] = x;
+  }
+  template <int Half, class W, class P, class Sequence>
+  static void widen(W& out, const P& x, Sequence /*lanes*/) {
+    for (int i = 0; i < W::size; ++i) out.lanes[i] = x[(Half * W::size) + i];
   }
   template <class M, class P>
   static void less(M& out, const P& a, const P& b) {

@@ -50,6 +50,7 @@ struct Pack {
   using Lanes = typename detail::LanesOf<S, Isa::bytes>::type;
   using Mask = pleach::Mask<S, Isa>;
   static constexpr int size = Isa::bytes / sizeof(S);
+  static constexpr int registers = Isa::registers;
 
   Lanes lanes;
 
@@ -154,6 +155,14 @@ PLEACH_INLINE P even_lanes(const P& a, const P& b) {
 template <class P>
 PLEACH_INLINE P odd_lanes(const P& a, const P& b) {
   return alternate<1>(a, b, std::make_integer_sequence<int, P::size>());
+}
+
+/// The lower (0) or the upper (1) half of x's lanes, as doubles.
+template <int Half, class Isa>
+PLEACH_INLINE Pack<double, Isa> widen(const Pack<float, Isa>& x) {
+  Pack<double, Isa> wide;
+  Isa::template widen<Half>(wide, x, std::make_index_sequence<Pack<double, Isa>::size>());
+  return wide;
 }
 
 /// Folds the lanes of x as a balanced tree.

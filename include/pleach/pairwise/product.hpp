@@ -1,0 +1,182 @@
+// Products of a tile source with a matrix. A tile's share is summed in the source's scalar, and the
+// shares in double, so a float product is as accurate at a million columns as at a hundred.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/pairwise/fold.hpp>
+#include <pleach/pairwise/points.hpp>
+#include <pleach/pairwise/sweep.hpp>
+#include <pleach/pairwise/tile.hpp>
+#include <pleach/scalar/dispatch.hpp>
+#include <pleach/scalar/math.hpp>
+#include <pleach/scalar/pack.hpp>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace pleach::detail {
+
+/// A matrix of running sums in double, laid out in panels as Points are.
+class Sums {
+ public:
+  Sums() = default;
+  Sums(Index rows, Index cols)
+      : data_(to_size(round_up(rows, tile_size) * cols)), rows_(rows), cols_(cols) {}
+
+  /// Column k of the panel whose first row is `first`; column k + 1 follows it.
+  [[nodiscard]] double* panel(Index first, Index k = 0) {
+    return data_.data() + (first * cols_) + (k * tile_size);
+  }
+
+  double operator()(Index i, Index k) const {
+    return data_[to_size(((i - (i % tile_size)) * cols_) + (k * tile_size) + (i % tile_size))];
+  }
+
+  Sums& operator+=(const Sums& other) {
+    for (std::size_t e = 0; e < data_.size(); ++e) data_[e] += other.data_[e];
+    return *this;
+  }
+
+  template <class S>
+  [[nodiscard]] Matrix<S> matrix() const {
+    Matrix<S> result(rows_, cols_);
+    for (Index first = 0; first < rows_; first += tile_size) {
+      for (Index k = 0; k < cols_; ++k) {
+        const double* const in = data_.data() + (first * cols_) + (k * tile_size);
+        std::transform(in, in + std::min(tile_size, rows_ - first), &result(first, k),
+                       [](double sum) { return static_cast<S>(sum); });
+      }
+    }
+    return result;
+  }
+
+ private:
+  std::vector<double> data_;
+  Index rows_ = 0;
+  Index cols_ = 0;
+};
+
+/// sums[l] += x[l] for each lane l.
+template <class S, class Isa>
+PLEACH_INLINE void add_to_sums(double* sums, const Pack<S, Isa>& x) {
+  using Wide = Pack<double, Isa>;
+  if constexpr (std::is_same_v<S, double>) {
+    (Wide::load(sums) + x).store(sums);
+  } else {
+    (Wide::load(sums) + widen<0>(x)).store(sums);
+    (Wide::load(sums + Wide::size) + widen<1>(x)).store(sums + Wide::size);
+  }
+}
+
+/// The pack whose lane l is the sum of the lanes of `partial(j + l)`. Folding the packs pairwise
+/// costs three instructions a pack, where summing each alone would cost eight.
+template <class P, int Count = P::size, class Partial>
+PLEACH_INLINE P lane_totals(Index j, const Partial& partial) {
+  if constexpr (Count == 1) {
+    return call_inline(partial, j);
+  } else {
+    const P low = lane_totals<P, Count / 2>(j, partial);
+    const P high = lane_totals<P, Count / 2>(j + (Count / 2), partial);
+    return even_lanes(low, high) + odd_lanes(low, high);
+  }
+}
+
+/// out[the tile's rows] += tile v[the tile's columns].
+template <class S>
+void add_product(Sums& out, const Tile<S>& tile, const Points<S>& v) {
+  with_simd<S>([a = tile.column(0), depth = tile.cols, b = v.panel(tile.col), width = v.dim(),
+                sums = out.panel(tile.row)]<class P>() {
+    Index c = 0;
+    const auto finish = [&](Index i, Index j, const P& sum) {
+      add_to_sums(sums + ((c + j) * tile_size) + i, sum);
+    };
+    for (; c + wide_block <= width; c += wide_block) {
+      fold_block<P, wide_block>(a, b + (c * tile_size), 1, tile_size, depth, MultiplyAdd{}, finish);
+    }
+    for (; c < width; ++c) {
+      fold_block<P, 1>(a, b + (c * tile_size), 1, tile_size, depth, MultiplyAdd{}, finish);
+    }
+  });
+}
+
+/// out[the tile's columns] += tile' v[the tile's rows], for a v that is padded with zeros.
+template <class S>
+void add_transposed_product(Sums& out, const Tile<S>& tile, const Points<S>& v) {
+  with_simd<S>([a = tile.column(0), cols = tile.cols, b = v.panel(tile.row), width = v.dim(),
+                sums = out.panel(tile.col)]<class P>() {
+    constexpr Index packs = std::min<Index>(tile_size / P::size, 8);
+    for (Index c = 0; c < width; ++c) {
+      for (Index i = 0; i < tile_size; i += packs * P::size) {
+        P weights[packs];  // NOLINT(*-avoid-c-arrays): indexed by Index.
+        PLEACH_UNROLL
+        for (Index p = 0; p < packs; ++p)
+          weights[p] = P::load(b + (c * tile_size) + i + (p * P::size));
+        const auto partial = [&](Index j) {
+          const S* const column = a + (j * tile_size) + i;
+          P sum = P::load(column) * weights[0];
+          PLEACH_UNROLL
+          for (Index p = 1; p < packs; ++p)
+            sum = fma(P::load(column + (p * P::size)), weights[p], sum);
+          return sum;
+        };
+        for (Index j = 0; j < cols; j += P::size) {
+          add_to_sums(sums + (c * tile_size) + j, lane_totals<P>(j, partial));
+        }
+      }
+    }
+  });
+}
+
+/// The sum of `add(sums, tile)` over all tiles. Few rows would make few tasks, so the columns are
+/// then cut into parts with sums of their own.
+template <TileSource Source, class Add>
+Sums sum_over_tiles(const Source& source, Index width, const Sweep& sweep, Add add) {
+  const Index wanted = ceil_div(32, std::max<Index>(1, tile_count(source.rows())));
+  const Index parts = std::clamp<Index>(tile_count(source.cols()) / 32, 1, wanted);
+  std::vector<Sums> sums;
+  for (Index part = 0; part < parts; ++part) sums.emplace_back(source.rows(), width);
+  for_each_tile_in_parts(source, parts, sweep,
+                         [&](auto& tile, Index part) { add(sums[to_size(part)], tile); });
+  for (Index part = 1; part < parts; ++part) sums[0] += sums[to_size(part)];
+  return std::move(sums[0]);
+}
+
+/// source v. With Cover::upper the source must be symmetric, and each pair is evaluated once.
+template <TileSource Source, class S = typename Source::Scalar>
+Matrix<S> product(const Source& source, const Points<S>& v, Cover cover = Cover::whole,
+                  Sweep sweep = {}) {
+  sweep.visit_cost = static_cast<double>(v.dim());
+  if (cover == Cover::whole) {
+    const auto add = [&](Sums& out, const Tile<S>& tile) { add_product(out, tile, v); };
+    return sum_over_tiles(source, v.dim(), sweep, add).template matrix<S>();
+  }
+  // Above the diagonal a tile's rows are never padding, so v's padding does not matter.
+  Sums out(source.rows(), v.dim());
+  const auto add = [&](const Tile<S>& tile) {
+    add_product(out, tile, v);
+    if (tile.row != tile.col) add_transposed_product(out, tile, v);
+  };
+  for_each_tile_two_sided(source, cover, add, sweep);
+  return out.matrix<S>();
+}
+
+/// source' v, for a source of few columns and a v that is padded with zeros. Its transpose has few
+/// rows, and would leave most lanes of a tile idle.
+template <TileSource Source, class S = typename Source::Scalar>
+Matrix<S> narrow_transposed_product(const Source& source, const Points<S>& v, Sweep sweep = {}) {
+  // Groups of rows, each with sums of its own.
+  const Index down = tile_count(source.rows());
+  const Index groups = std::clamp<Index>(down / 16, 1, 64);
+  std::vector<Sums> sums(to_size(groups), Sums(source.cols(), v.dim()));
+  sweep.visit_cost = static_cast<double>(v.dim());
+  parallel_for(groups, worth_threads(sweep.work(source) / 8), [&](Index g) {
+    visit_block(source, Piece(g, groups, down), Piece(0, 1, tile_count(source.cols())), false,
+                [&](const Tile<S>& tile) { add_transposed_product(sums[to_size(g)], tile, v); });
+  });
+  for (Index g = 1; g < groups; ++g) sums[0] += sums[to_size(g)];
+  report(sweep.progress, {.operation = sweep.operation, .done = 1, .total = 1});
+  return sums[0].template matrix<S>();
+}
+
+}  // namespace pleach::detail

@@ -1,0 +1,137 @@
+// The orders in which tiles are visited. Each depends on the matrix's shape alone, and gives every
+// running task rows of its own to write to, so sums come out the same on any number of threads.
+#pragma once
+
+#include <pleach/core/parallel.hpp>
+#include <pleach/core/progress.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/pairwise/tile.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+
+namespace pleach::detail {
+
+/// How a sweep is cut up, and whom it reports to.
+struct Sweep {
+  Index chunk_size = 0;  ///< Rows in a task, rounded up to whole tiles; 0 leaves it to the sweep.
+  ProgressCallback progress{};
+  std::string_view operation{};
+  double visit_cost = 2;  ///< Operations that the visitor spends on an entry.
+
+  template <class Source>
+  [[nodiscard]] double work(const Source& source) const {
+    return bytes_of<char>(round_up(source.rows(), tile_size), source.cols()) *
+           (source.entry_cost() + visit_cost);
+  }
+};
+
+/// Piece `index` of [0, total) cut into `count` nearly equal pieces.
+struct Piece {
+  Index begin;
+  Index end;
+  constexpr Piece(Index index, Index count, Index total)
+      : begin(index * total / count), end((index + 1) * total / count) {}
+};
+
+/// Fills and visits the tiles of a block of the grid, row by row; with `upper`, none below the
+/// diagonal.
+template <TileSource Source, class Visit>
+void visit_block(const Source& source, Piece down, Piece across, bool upper, const Visit& visit) {
+  Tile<typename Source::Scalar> tile;
+  for (Index a = down.begin; a < down.end; ++a) {
+    for (Index b = upper ? std::max(a, across.begin) : across.begin; b < across.end; ++b) {
+      tile.place(source, a, b);
+      source.fill(tile);
+      visit(tile);
+    }
+  }
+}
+
+/// Calls `visit(tile, part)` for every tile. The columns are cut into `parts`; within a part, the
+/// tiles of the same rows come in order, on one thread.
+template <TileSource Source, class Visit>
+void for_each_tile_in_parts(const Source& source, Index parts, const Sweep& sweep, Visit visit) {
+  const Index down = tile_count(source.rows());
+  const Index chunks = ceil_div(down, std::max<Index>(1, tile_count(sweep.chunk_size)));
+  const Index tasks = chunks * parts;
+  const Index wave =
+      sweep.progress ? std::max<Index>(tasks / 100, 8 * Index{thread_count()}) : tasks;
+  for (Index first = 0; first < tasks; first += wave) {
+    const Index count = std::min(wave, tasks - first);
+    parallel_for(count, worth_threads(sweep.work(source) / 8), [&](Index t) {
+      const Index part = (first + t) % parts;
+      visit_block(source, Piece((first + t) / parts, chunks, down),
+                  Piece(part, parts, tile_count(source.cols())), false,
+                  [&](auto& tile) { visit(tile, part); });
+    });
+    report(sweep.progress, {.operation = sweep.operation, .done = first + count, .total = tasks});
+  }
+}
+
+/// Calls `visit(tile)` for every tile. The tiles of the same rows come from left to right on one
+/// thread, so the visitor may update what it keeps for those rows.
+template <TileSource Source, class Visit>
+void for_each_tile(const Source& source, Visit visit, const Sweep& sweep = {}) {
+  for_each_tile_in_parts(source, 1, sweep, [&](auto& tile, Index /*part*/) { visit(tile); });
+}
+
+/// Which tiles a two-sided sweep visits.
+enum class Cover : std::uint8_t {
+  whole,  ///< All of them.
+  upper,  ///< Those on and above the diagonal, whose rows and columns count the same things.
+};
+
+/// Calls `visit(tile)` such that the visitor may update what it keeps for both the tile's rows and
+/// its columns.
+///
+/// Both sides are cut into g groups, and round r runs the blocks (a, b) with a + b = r modulo g. No
+/// group occurs twice on a side within a round, and with a <= b, not on both sides either.
+template <TileSource Source, class Visit>
+void for_each_tile_two_sided(const Source& source, Cover cover, Visit visit,
+                             const Sweep& sweep = {}) {
+  const Index down = tile_count(source.rows());
+  const Index across = tile_count(source.cols());
+  const Index shorter = std::min(down, across);
+  if (shorter == 0) return;
+  // Enough groups for many threads, but with blocks large enough to repay a barrier each round.
+  const auto affordable = static_cast<Index>(std::min(256.0, std::sqrt(sweep.work(source) / 1e6)));
+  const Index wanted = sweep.chunk_size > 0 ? ceil_div(down, tile_count(sweep.chunk_size))
+                                            : (affordable / 4 * 4) + (affordable < 4 ? 1 : 0);
+  const Index groups = std::min(wanted, shorter);
+  const bool upper = cover == Cover::upper;
+  for (Index round = 0; round < groups; ++round) {
+    parallel_for(groups, groups > 1, [&](Index a) {
+      const Index b = (groups + round - a) % groups;
+      if (upper && b < a) return;
+      visit_block(source, Piece(a, groups, down), Piece(b, groups, across), upper, visit);
+    });
+    report(sweep.progress, {.operation = sweep.operation, .done = round + 1, .total = groups});
+  }
+}
+
+/// Every entry of the source. With Cover::upper it must be symmetric, and half of it is computed.
+template <TileSource Source>
+Matrix<typename Source::Scalar> to_dense(const Source& source, Cover cover = Cover::whole,
+                                         const Sweep& sweep = {}) {
+  Matrix<typename Source::Scalar> dense(source.rows(), source.cols());
+  const auto copy = [&](const auto& tile) {
+    for (Index j = 0; j < tile.cols; ++j) {
+      std::copy_n(tile.column(j), tile.rows, &dense(tile.row, tile.col + j));
+    }
+    if (cover == Cover::whole || tile.row == tile.col) return;
+    for (Index i = 0; i < tile.rows; ++i) {
+      for (Index j = 0; j < tile.cols; ++j) dense(tile.col + j, tile.row + i) = tile(i, j);
+    }
+  };
+  if (cover == Cover::whole) {
+    for_each_tile(source, copy, sweep);
+  } else {
+    for_each_tile_two_sided(source, cover, copy, sweep);
+  }
+  return dense;
+}
+
+}  // namespace pleach::detail
