@@ -2,5 +2,6 @@
 #pragma once
 
 #include <pleach/core.hpp>
+#include <pleach/linalg.hpp>
 #include <pleach/pairwise.hpp>
 #include <pleach/scalar.hpp>

@@ -1,0 +1,190 @@
+// What conjugate gradients does with one column, and when it stops.
+#pragma once
+
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/linalg/quadrature.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+namespace pleach::detail {
+
+/// Two sums that cross the shards in one message.
+using TwoSums = std::array<double, 2>;
+
+/// What a column is iterated for, and so when it stops.
+struct CgGoal {
+  /// If false, the true |b - A x| must fall to `tolerance` times |b|. If true, only the quadrature
+  /// is wanted, and r' P^-1 r, which measures its error, must fall by `tolerance` squared.
+  bool quadrature = false;
+  double tolerance = 0;
+  Index max_iterations = 0;
+};
+
+/// The iteration of one column. Every decision rests on sums over all shards, so all take the same.
+///
+/// CG's residual r does not fall steadily, and on a singular system it grows without end. So the
+/// answer is a smoothed iterate y, moved at each step to the point of least residual s on the line
+/// through y and x (Zhou and Walker, 1994).
+///
+/// Both residuals come from recurrences, which rounding parts from the truth. So when s looks done,
+/// y is multiplied in place of a direction; if its true residual is too large, the column starts
+/// afresh from there, for as long as that helps.
+template <class S>
+class CgColumn {
+ public:
+  enum class Phase : std::uint8_t { stepping, checking, done };
+
+  Phase phase = Phase::stepping;
+  Index iterations = 0;
+  double residual = 1;  ///< Of `solution()`, relative, in the goal's norm.
+  double estimate = 1;  ///< The latest word on the residual, for progress reports.
+  Quadrature quadrature;
+  Vector<S> r;
+
+  /// The column works on b / scale, a power of two, so that no square overflows or underflows.
+  CgColumn(const S* b, Index size, double scale, const CgGoal& goal)
+      : r(size), goal_(goal), scale_(scale), v_(Vector<S>::Zero(size)), best_(v_) {
+    for (Index i = 0; i < size; ++i) r[i] = static_cast<S>(b[i] / scale);
+    b_ = r;
+    restart();
+  }
+
+  /// Takes |b|. `start` is null for a start at zero.
+  void begin(double b_norm, const S* start) {
+    b_norm_ = b_norm;
+    if (b_norm == 0) residual = estimate = 0;
+    if (b_norm > 0 && start != nullptr) {
+      for (Index i = 0; i < r.size(); ++i) v_[i] = static_cast<S>(start[i] / scale_);
+      phase = Phase::checking;
+    } else if (residual <= goal_.tolerance || goal_.max_iterations == 0) {
+      phase = Phase::done;
+    }
+  }
+
+  /// Takes z = P^-1 r and r' z, and turns to the next direction.
+  void turn(const S* z, double rz) {
+    if (!is_finite(rz) || rz < 0) return pause();
+    const double beta = rz_ > 0 ? rz / rz_ : 0;
+    if (goal_.quadrature) {
+      if (iterations == 0) quadrature.mass = rz * scale_ * scale_;
+      if (iterations > 0) quadrature.beta.push_back(beta);
+      if (quadrature.mass > 0) residual = estimate = std::sqrt(rz / quadrature.mass) * scale_;
+      if (residual <= goal_.tolerance || iterations >= goal_.max_iterations) return pause();
+    }
+    if (rz == 0) return pause();
+    for (Index i = 0; i < r.size(); ++i) v_[i] = z[i] + (static_cast<S>(beta) * v_[i]);
+    rz_ = rz;
+  }
+
+  /// What it needs multiplied by A: the direction, or the iterate to check.
+  [[nodiscard]] const Vector<S>& operand() const { return v_; }
+
+  /// Takes A v and v' A v for v = operand(), and updates x and r. Returns this shard's part of
+  /// s' (s - r) and of |s - r|^2.
+  TwoSums advance(const S* Av, double curvature) {
+    broke_down_ = !is_finite(curvature) || curvature <= 0;
+    if (phase == Phase::checking) {
+      for (Index i = 0; i < r.size(); ++i) r[i] = b_[i] - Av[i];
+      restart();
+    }
+    TwoSums sums{0, 0};
+    if (phase == Phase::checking || broke_down_) return sums;
+    const double alpha = rz_ / curvature;
+    for (Index i = 0; i < r.size(); ++i) {
+      x_[i] += alpha * v_[i];
+      r[i] = static_cast<S>(r[i] - (alpha * Av[i]));
+      sums[0] += s_[i] * (s_[i] - r[i]);
+      sums[1] += (s_[i] - r[i]) * (s_[i] - r[i]);
+    }
+    if (goal_.quadrature) quadrature.alpha.push_back(alpha);
+    ++iterations;
+    return sums;
+  }
+
+  /// Takes the totals from `advance`, and updates y and s. Returns this shard's part of |s|^2 and
+  /// of |diag(A) x|^2.
+  TwoSums smooth(const TwoSums& totals, const Vector<S>& diagonal) {
+    const bool sound = is_finite(totals[0] + totals[1]);
+    broke_down_ |= !sound;
+    const double weight = sound && totals[1] > 0 ? totals[0] / totals[1] : 0;
+    TwoSums sums{0, 0};
+    for (Index i = 0; i < r.size(); ++i) {
+      if (weight != 0) {
+        y_[i] += weight * (x_[i] - y_[i]);
+        s_[i] += weight * (r[i] - s_[i]);
+      }
+      sums[0] += s_[i] * s_[i];
+      sums[1] += (diagonal[i] * x_[i]) * (diagonal[i] * x_[i]);
+    }
+    return sums;
+  }
+
+  /// Takes the totals from `smooth`, and decides what comes next.
+  void judge(const TwoSums& totals) {
+    const double relative = std::sqrt(totals[0]) / b_norm_;
+    if (phase == Phase::checking) return judge_true(relative);
+    if (broke_down_) return pause();
+    if (goal_.quadrature) return;
+    estimate = relative;
+    // Merely rounding x moves its residual by this much, so steps beyond it learn nothing.
+    const double rounding = std::sqrt(totals[1]) / b_norm_ * std::numeric_limits<S>::epsilon() / 8;
+    // After a failed check, leave room for the rounding that failed it.
+    const double aim = checked_at_ > 0 ? goal_.tolerance / 2 : goal_.tolerance;
+    if (relative <= std::max(aim, rounding) || iterations >= goal_.max_iterations) pause();
+  }
+
+  /// Writes the best iterate that was checked; for a quadrature, CG's own.
+  void write_solution(S* out) const {
+    for (Index i = 0; i < r.size(); ++i) {
+      out[i] = static_cast<S>(scale_ * (goal_.quadrature ? x_[i] : best_[i]));
+    }
+  }
+
+ private:
+  /// Starts from v, whose residual is r.
+  void restart() {
+    y_ = x_ = v_.template cast<double>();
+    s_ = r.template cast<double>();
+    rz_ = 0;
+  }
+
+  void pause() {
+    phase = goal_.quadrature ? Phase::done : Phase::checking;
+    for (Index i = 0; i < r.size(); ++i) v_[i] = static_cast<S>(y_[i]);
+  }
+
+  void judge_true(double relative) {
+    phase = Phase::done;
+    if (!is_finite(relative)) return;
+    if (iterations > 0 && relative > 0.7 * residual) ++stalls_;
+    if (relative < residual) {
+      residual = estimate = relative;
+      best_ = v_;
+    }
+    if (residual <= goal_.tolerance || iterations >= goal_.max_iterations) return;
+    if (iterations == checked_at_ || stalls_ == 3) return;
+    phase = Phase::stepping;
+    checked_at_ = iterations;
+  }
+
+  CgGoal goal_;
+  double scale_;
+  double b_norm_ = 0;
+  double rz_ = 0;  // Zero at a fresh start.
+  Vector<S> b_;
+  Vector<S> v_;
+  Vector<S> best_;
+  Vector<double> x_;
+  Vector<double> y_;
+  Vector<double> s_;
+  Index checked_at_ = -1;
+  int stalls_ = 0;
+  bool broke_down_ = false;
+};
+
+}  // namespace pleach::detail

@@ -1,0 +1,84 @@
+// The log-determinant: exact from a dense factor, or by stochastic Lanczos quadrature.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/linalg/conjugate_gradients.hpp>
+#include <pleach/linalg/operator.hpp>
+#include <pleach/linalg/options.hpp>
+#include <pleach/linalg/solver.hpp>
+
+#include <cmath>
+#include <utility>
+
+namespace pleach {
+
+/// A number that may have been estimated from random probes.
+class Estimate {
+ public:
+  Estimate() = default;
+
+  /// Made by `log_determinant` and by a Gaussian process's likelihood.
+  Estimate(double value, double standard_error, bool converged, double jitter)
+      : value_(value), standard_error_(standard_error), jitter_(jitter), converged_(converged) {}
+
+  /// The number itself.
+  [[nodiscard]] double value() const { return value_; }
+
+  /// The standard deviation of `value()` over keys; 0 under the dense method, which draws nothing.
+  [[nodiscard]] double standard_error() const { return standard_error_; }
+
+  /// False if an iteration was cut short, so that `value()` has a bias besides its standard error.
+  [[nodiscard]] bool converged() const { return converged_; }
+
+  /// What the dense method had to add to the diagonal. `value()` is of the matrix with it added.
+  [[nodiscard]] double jitter() const { return jitter_; }
+
+ private:
+  double value_ = 0;
+  double standard_error_ = 0;
+  double jitter_ = 0;
+  bool converged_ = true;
+};
+
+namespace detail {
+
+template <class S>
+struct ProbedDeterminant {
+  Estimate estimate;
+  Matrix<S> probes{};  ///< Z, with covariance P. Empty under the dense method.
+  Matrix<S> solved{};  ///< A^-1 Z
+};
+
+/// log det A = log det P + trace log(P^-1/2 A P^-1/2). Only the second term is estimated, so the
+/// better the preconditioner, the smaller the standard error.
+template <class S>
+ProbedDeterminant<S> probe_determinant(Solver<S>& solver) {
+  const Index count = solver.options().probes;
+  if (solver.preconditioner()) {
+    Matrix<S> probes = solver.preconditioner()->sample(solver.options().key.fold_in(1), count);
+    CgResult<S> result = solver.integrate(probes);
+    if (solver.preconditioner()) {
+      Vector<double> terms(count);
+      for (Index j = 0; j < count; ++j) terms[j] = result.quadratures[to_size(j)].of_logarithm();
+      const double mean = terms.mean();
+      const double variance = (terms.array() - mean).square().mean();
+      return {{solver.preconditioner()->log_determinant() + mean,
+               std::sqrt(variance / static_cast<double>(count - 1)),
+               result.worst() <= solver.quadrature_tolerance(), 0},
+              std::move(probes),
+              std::move(result.solution)};
+    }
+  }
+  return {{solver.cholesky()->log_determinant(), 0, true, solver.cholesky()->jitter()}};
+}
+
+}  // namespace detail
+
+/// log det A for a symmetric positive definite LinearOperator. The same key gives the same bits.
+template <class A>
+Estimate log_determinant(const A& a, const SolveOptions& options = {}) {
+  detail::Solver solver(detail::square_operator("log_determinant", a), options, options.probes);
+  return detail::probe_determinant(solver).estimate;
+}
+
+}  // namespace pleach

@@ -1,0 +1,102 @@
+// The default preconditioner: a diagonal plus a randomly pivoted Cholesky factor.
+#pragma once
+
+#include <pleach/core/key.hpp>
+#include <pleach/core/random.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/linalg/cholesky.hpp>
+#include <pleach/linalg/operator.hpp>
+#include <pleach/linalg/pivoted_cholesky.hpp>
+#include <pleach/linalg/products.hpp>
+#include <pleach/linalg/sharding.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace pleach::detail {
+
+/// P = L L' + D, where L L' approximates A without its noise, and D is the noise plus the average
+/// share of the diagonal that L leaves out. At rank 0 it is A's diagonal, or I if that is unknown.
+/// It is held as P = D^1/2 (I + U U') D^1/2.
+template <class S>
+class Preconditioner {
+ public:
+  Preconditioner(const SquareOperator<S>& A, const PivotedCholeskyOptions& options)
+      : sharding_(A.sharding), root_(A.rows) {
+    const auto n = static_cast<double>(A.total_rows);
+    // Woodbury's formula subtracts numbers that agree to 1 / |U|^2. With D at least this share of
+    // the diagonal, |U|^2 <= 1 / (4 epsilon), and the computed P^-1 stays positive definite.
+    const double least_share = std::min(0.01, 4 * n * std::numeric_limits<S>::epsilon());
+    const auto raised = [&](Index i, double entry) {
+      return A.diagonal[i] > 0 ? std::max(entry, least_share * A.diagonal[i]) : 1.0;
+    };
+
+    // P^-1 A has a condition number of at most 1 + sum(residual / D), so a sum of 1 is enough.
+    Vector<double> weight(A.rows);
+    for (Index i = 0; i < A.rows; ++i) weight[i] = 1 / raised(i, A.noise[i]);
+    PivotSampler<S> sampler(A, A.noise, weight, 1, options);
+
+    Eigen::Array2d sums = Eigen::Array2d::Zero();
+    for (Index i = 0; i < A.rows; ++i) {
+      if (A.diagonal[i] <= 0) continue;
+      sums[0] += sampler.residual[i] / A.diagonal[i];
+      sums[1] += 1 - (double{A.noise[i]} / A.diagonal[i]);
+    }
+    sums = summed(sharding_, sums);
+    const double left_out = sums[1] > 0 ? sums[0] / sums[1] : 0;
+    for (Index i = 0; i < A.rows; ++i) {
+      const double entry = A.noise[i] + (left_out * (A.diagonal[i] - A.noise[i]));
+      root_[i] = static_cast<S>(std::sqrt(raised(i, entry)));
+    }
+
+    U_ = std::move(sampler.factor);
+    U_.array().colwise() /= root_.array();
+    Matrix<double> gram = summed(sharding_, inner_products<S>(U_, U_, true));
+    gram.diagonal().array() += 1;
+    core_ = Cholesky<S>(A.operation, [&] { return Matrix<S>(gram.cast<S>()); }, {});
+  }
+
+  [[nodiscard]] Index rank() const { return U_.cols(); }
+
+  /// P^-1 R, by (I + U U')^-1 = I - U (I + U' U)^-1 U'.
+  [[nodiscard]] Matrix<S> solve(Matrix<S> R) const {
+    R.array().colwise() /= root_.array();
+    const Matrix<S> projected = -summed(sharding_, inner_products<S>(U_, R)).template cast<S>();
+    add_product<S>(R, U_, core_.solve(projected));
+    R.array().colwise() /= root_.array();
+    return R;
+  }
+
+  [[nodiscard]] double log_determinant() const {
+    double sum = 0;
+    for (const double root : root_) sum += 2 * std::log(root);
+    return summed(sharding_, sum) + core_.log_determinant();
+  }
+
+  /// Columns of mean 0 and covariance P, made from random signs. A row's signs depend on its
+  /// number alone, and so not on how the rows are sharded.
+  [[nodiscard]] Matrix<S> sample(Key key, Index count) const {
+    const auto signs = [count](Key stream, Index first_row, Index rows) {
+      Matrix<S> result(rows, count);
+      for (Index i = 0; i < rows; ++i) {
+        Random random(stream.fold_in(first_row + i));
+        for (Index j = 0; j < count; ++j) result(i, j) = random.uniform() < 0.5 ? S{-1} : S{1};
+      }
+      return result;
+    };
+    Matrix<S> Z = signs(key.fold_in(0), sharding_.first_row, U_.rows());
+    add_product<S>(Z, U_, signs(key.fold_in(1), 0, rank()));
+    Z.array().colwise() *= root_.array();
+    return Z;
+  }
+
+ private:
+  Sharding sharding_;
+  Vector<S> root_;    // D^1/2
+  Matrix<S> U_;       // D^-1/2 L
+  Cholesky<S> core_;  // of I + U' U
+};
+
+}  // namespace pleach::detail

@@ -1,0 +1,228 @@
+// Chooses between the dense and the iterative method, and keeps what it builds for reuse.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/linalg/cholesky.hpp>
+#include <pleach/linalg/conjugate_gradients.hpp>
+#include <pleach/linalg/operator.hpp>
+#include <pleach/linalg/options.hpp>
+#include <pleach/linalg/preconditioner.hpp>
+#include <pleach/linalg/sharding.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace pleach::detail {
+
+/// Rough running times, in arithmetic operations at full SIMD speed. Nothing is measured, so the
+/// choices, and the bits, are the same on every run.
+struct SolveCosts {
+  /// One of Eigen's operations, which use only the instructions that the compiler's flags allow.
+  static constexpr double dense_operation = EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 1.5 : 4;
+
+  double n = 0;
+  double columns = 1;
+  double entry = 0;  ///< To compute one.
+  bool stored = false;
+
+  /// A symmetric product computes each pair once.
+  [[nodiscard]] double product() const {
+    return n * n * ((stored ? stored_entry_cost : entry / 2) + (2 * columns));
+  }
+
+  /// A step of CG, with its preconditioner.
+  [[nodiscard]] double iteration() const { return 1.5 * product(); }
+
+  /// A typical run of CG, rounded up because the dense method's cost is certain.
+  [[nodiscard]] double iterative() const { return 60 * iteration(); }
+
+  [[nodiscard]] double dense() const { return dense_operation * n * n * ((n / 3) + (2 * columns)); }
+
+  /// The rank at which the preconditioner takes 15 products to build, or one to apply.
+  [[nodiscard]] double rank() const {
+    const double to_build = std::sqrt(15 * product() / (2 * dense_operation * n));
+    const double to_apply =
+        product() / (n * ((2 * stored_entry_cost) + (4 * dense_operation * columns)));
+    return std::max(std::min(to_build, to_apply), 100.0);
+  }
+};
+
+template <class S>
+void check_options(const SquareOperator<S>& A, const SolveOptions& options) {
+  together(A.sharding, [&] {
+    if (options.tolerance) require_positive(A.operation, "tolerance", *options.tolerance);
+    require(options.max_iterations >= 0, "{}: max_iterations is negative: {}", A.operation,
+            options.max_iterations);
+    require(options.preconditioner_rank.value_or(0) >= 0, "{}: preconditioner_rank is negative: {}",
+            A.operation, options.preconditioner_rank.value_or(0));
+    require(options.probes >= 2, "{}: a standard error needs at least 2 probes, not {}",
+            A.operation, options.probes);
+  });
+  const auto shared = [&](std::string_view name, auto value) {
+    require_shared(A.sharding, A.operation, name, static_cast<double>(value));
+  };
+  shared("tolerance", options.tolerance.value_or(0));
+  shared("max_iterations", options.max_iterations);
+  shared("method", static_cast<int>(options.method));
+  shared("preconditioner_rank", options.preconditioner_rank.value_or(-1));
+  shared("probes", options.probes);
+  require_shared(A.sharding, A.operation, options.key);
+}
+
+/// An operator with a dense factorisation or a preconditioner. Either way CG has the last word, on
+/// the operator itself: the dense factor is only a preconditioner that is very good. So `converged`
+/// means the same on both sides of the switch, and jitter never changes the system that is solved.
+/// Copies are cheap, and share what has been built.
+template <class S>
+class Solver {
+ public:
+  /// Prepares for about this many right-hand sides.
+  Solver(SquareOperator<S> A, SolveOptions options, Index columns)
+      : A_(std::move(A)), options_(std::move(options)) {
+    check_options(A_, options_);
+    A_.memory_budget = std::min(A_.memory_budget, options_.memory_budget.value_or(~std::size_t{0}));
+    if (options_.method == SolveMethod::cholesky || prefers_dense(columns)) {
+      factorize();
+    } else {
+      precondition(columns);
+    }
+  }
+
+  [[nodiscard]] const SquareOperator<S>& matrix() const { return A_; }
+  [[nodiscard]] const SolveOptions& options() const { return options_; }
+
+  /// Exactly one of these is not null.
+  [[nodiscard]] const Cholesky<S>* cholesky() const { return cholesky_.get(); }
+  [[nodiscard]] const Preconditioner<S>* preconditioner() const { return preconditioner_.get(); }
+
+  [[nodiscard]] SolveMethod method() const {
+    return cholesky_ ? SolveMethod::cholesky : SolveMethod::conjugate_gradients;
+  }
+
+  [[nodiscard]] double tolerance() const {
+    return options_.tolerance.value_or(std::is_same_v<S, float> ? 1e-3 : 1e-8);
+  }
+
+  /// A quadrature's error is the square of its residual, so it needs fewer digits.
+  [[nodiscard]] double quadrature_tolerance() const {
+    return std::min(options_.tolerance.value_or(std::is_same_v<S, float> ? 1e-3 : 1e-5), 1e-3);
+  }
+
+  /// Turns to the dense method if that is cheaper for so many right-hand sides.
+  void expect(Index columns) {
+    if (!cholesky_ && prefers_dense(columns)) factorize();
+  }
+
+  /// Solves A X = B from `start`, which may be null.
+  CgResult<S> solve(const Matrix<S>& B, const Matrix<S>* start) {
+    CgGoal goal{.tolerance = tolerance(), .max_iterations = patience(B.cols())};
+    CgResult<S> result = iterate(B, start, goal);
+    if (result.worst() <= goal.tolerance || !fall_back(result.iterations)) return result;
+    const Index spent = result.iterations;
+    goal.max_iterations = options_.max_iterations - spent;
+    result = iterate(B, start, goal);
+    result.iterations += spent;
+    return result;
+  }
+
+  /// The quadratures of B's columns under the preconditioner. If they prove slow, this may turn to
+  /// the dense method, and the caller should then use `cholesky()` instead.
+  CgResult<S> integrate(const Matrix<S>& B) {
+    const CgGoal goal{true, quadrature_tolerance(), patience(B.cols())};
+    CgResult<S> result = iterate(B, nullptr, goal);
+    if (result.worst() > goal.tolerance) fall_back(result.iterations);
+    return result;
+  }
+
+ private:
+  [[nodiscard]] bool fits(Index columns) const {
+    return bytes_of<S>(A_.rows, columns) <= static_cast<double>(A_.memory_budget);
+  }
+
+  [[nodiscard]] SolveCosts costs(Index columns) const {
+    // Stored entries leave a quarter as much again for the preconditioner.
+    const bool stored =
+        A_.store && A_.entry_cost > 2 * stored_entry_cost && fits(A_.rows + (A_.rows / 4));
+    return {static_cast<double>(A_.total_rows), static_cast<double>(columns), A_.entry_cost,
+            stored};
+  }
+
+  [[nodiscard]] bool may_factorize() const {
+    return options_.method == SolveMethod::automatic && !options_.preconditioner_rank && A_.dense &&
+           A_.sharding.shards == 1 && fits(A_.rows);
+  }
+
+  [[nodiscard]] bool prefers_dense(Index columns) const {
+    return may_factorize() && costs(columns).dense() <= costs(columns).iterative();
+  }
+
+  /// How many steps CG gets. Where the dense method is open, CG stops once it has cost as much,
+  /// so that a wrong guess at most doubles the time.
+  [[nodiscard]] Index patience(Index columns) const {
+    if (cholesky_ || !may_factorize()) return options_.max_iterations;
+    const double steps = costs(columns).dense() / costs(columns).iteration();
+    return std::min(options_.max_iterations, static_cast<Index>(steps));
+  }
+
+  bool fall_back(Index spent) {
+    if (cholesky_ || !may_factorize() || spent >= options_.max_iterations) return false;
+    factorize();
+    return true;
+  }
+
+  void factorize() {
+    preconditioner_.reset();
+    if (lazy_product_) A_.product = std::exchange(lazy_product_, nullptr);
+    const auto entries = [&] {
+      if (A_.sharding.shards == 1)
+        require_fits<S>(A_.operation, A_.rows, A_.rows, A_.memory_budget);
+      return entries_of(A_);
+    };
+    cholesky_ = std::make_shared<const Cholesky<S>>(A_.operation, entries,
+                                                    CholeskyOptions{.progress = options_.progress});
+  }
+
+  void precondition(Index columns) {
+    const SolveCosts cost = costs(columns);
+    double rank = 0;
+    if (A_.columns && A_.total_rows > 0) {
+      // Building it takes the factor, a block of columns and a few small squares: under twice the
+      // factor at the ranks chosen here.
+      const double spare =
+          static_cast<double>(A_.memory_budget) - (cost.stored ? bytes_of<S>(A_.rows, A_.rows) : 0);
+      const double room = spare / bytes_of<S>(std::max<Index>(A_.rows, 1), 2);
+      rank = options_.preconditioner_rank ? static_cast<double>(*options_.preconditioner_rank)
+                                          : std::min(cost.rank(), room);
+      rank = gathered(A_.sharding, std::min(rank, cost.n)).minCoeff();
+      together(A_.sharding, [&] {
+        require_fits<S>(A_.operation, A_.rows, static_cast<Index>(rank), A_.memory_budget);
+      });
+    }
+    preconditioner_ = std::make_shared<const Preconditioner<S>>(
+        A_, PivotedCholeskyOptions{.max_rank = static_cast<Index>(rank),
+                                   .key = options_.key.fold_in(0),
+                                   .progress = options_.progress});
+    if (cost.stored) lazy_product_ = std::exchange(A_.product, A_.store());
+  }
+
+  [[nodiscard]] CgResult<S> iterate(const Matrix<S>& B, const Matrix<S>* start,
+                                    const CgGoal& goal) const {
+    const auto precondition = [this](const Matrix<S>& R) {
+      return cholesky_ ? cholesky_->solve(R) : preconditioner_->solve(R);
+    };
+    return conjugate_gradients<S>(A_, precondition, B, start, goal, options_.progress);
+  }
+
+  SquareOperator<S> A_;
+  SolveOptions options_;
+  std::shared_ptr<const Cholesky<S>> cholesky_;
+  std::shared_ptr<const Preconditioner<S>> preconditioner_;
+  typename SquareOperator<S>::Product lazy_product_;  // Set while A_ multiplies by stored entries.
+};
+
+}  // namespace pleach::detail
