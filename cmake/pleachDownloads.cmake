@@ -9,8 +9,8 @@ function(_pleach_download name folder)
           8b852bb5aa6e7d8564f9e81394055395dd1d1936d38dfd3a17792a02bebd7af0)
   set(json https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
            4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
-  set(zlib https://gnupg.org/ftp/gcrypt/zlib/zlib-1.3.2.tar.gz
-           bb329a0a2cd0274d05519d61c667c062e06990d72e125ee2dfa8de64f0119d16)
+  set(zlib https://gnupg.org/ftp/gcrypt/zlib/zlib-1.3.1.tar.gz
+           9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
   set(catch2 https://github.com/catchorg/Catch2/archive/v2.13.9.tar.gz
              06dbc7620e3b96c2b69d57bf337028bf245a211b3cddb843835bfe258f427a52)
 
