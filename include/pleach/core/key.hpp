@@ -23,6 +23,9 @@ PLEACH_HOST_DEVICE constexpr std::uint64_t mix(std::uint64_t z) {
 
 }  // namespace detail
 
+template <class T>
+struct TreeTraits;
+
 /// The name of a stream of random numbers. The same key always gives the same draws, so derive a
 /// new one for each use, with `split` or `fold_in`. It is not for cryptography.
 class Key {
@@ -54,6 +57,8 @@ class Key {
   friend constexpr bool operator==(Key, Key) = default;
 
  private:
+  friend struct TreeTraits<Key>;
+
   std::uint64_t seed_ = 0;
 };
 

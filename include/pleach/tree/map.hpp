@@ -1,0 +1,180 @@
+// Applying a function to the leaves of trees.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/tree/traverse.hpp>
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+namespace detail {
+
+/// Whether a leaf of type L can hold anything of the Eigen type R as it is.
+template <class L, class R>
+constexpr bool holds() {
+  if constexpr (PlainDense<L> && Dense<R>) {
+    constexpr auto covers = [](int own, int other) {
+      return own == other || own == Eigen::Dynamic;
+    };
+    return std::is_same_v<typename L::Scalar, typename R::Scalar> &&
+           covers(L::RowsAtCompileTime, R::RowsAtCompileTime) &&
+           covers(L::ColsAtCompileTime, R::ColsAtCompileTime);
+  } else {
+    return false;
+  }
+}
+
+/// The type of `tree_map`'s result, as a Type. A standard container follows what F returns, and a
+/// struct, which cannot, keeps its type.
+template <class Stop, class F, class T, class... Us>
+constexpr auto mapped_type() {
+  constexpr Kind kind = kind_of<T, Stop>;
+  if constexpr (kind >= Kind::unknown || !(congruent<Stop, T, Us>() && ...)) {
+    return Type<T>{};
+  } else if constexpr (kind == Kind::leaf) {
+    using R = std::invoke_result_t<F&, const Path&, const T&, const Us&...>;
+    static_assert(!std::is_void_v<R>,
+                  "pleach: the function given to tree_map returns nothing: use tree_for_each");
+    return Type<std::conditional_t<std::is_void_v<R> || holds<T, Bare<R>>(), T, Evaluated<R>>>{};
+  } else if constexpr (kind == Kind::collection) {
+    using Child = typename decltype(mapped_type<Stop, F, ChildAt<T, std::size_t>,
+                                                ChildAt<Us, std::size_t>...>())::type;
+    return Type<typename Collection<T>::template With<Child>>{};
+  } else if constexpr (TupleOrPair<T>) {
+    constexpr auto child = []<class At>(At /*at*/) {
+      return mapped_type<Stop, F, ChildAt<T, At>, ChildAt<Us, At>...>();
+    };
+    return with_positions<std::tuple_size_v<T>>([&](auto... at) {
+      return Type<typename Record<T>::template With<typename decltype(child(at))::type...>>{};
+    });
+  } else {
+    return Type<T>{};
+  }
+}
+
+/// What a function returned for a leaf, as a value of type L.
+template <class L, class R>
+L to_leaf([[maybe_unused]] const Path& path, R&& result) {
+  using From = Bare<R>;
+  if constexpr (std::is_same_v<L, From>) {
+    return std::forward<R>(result);
+  } else if constexpr (Leaf<L> && !Number<L> && Dense<From>) {
+    static_assert(std::is_same_v<ScalarOf<L>, typename From::Scalar>,
+                  "pleach: a struct's member cannot change its scalar type in tree_map: make the "
+                  "struct a template and use tree_cast");
+    Shape shape = shape_of(result);
+    if constexpr (Storage<L>::IsVectorAtCompileTime && From::IsVectorAtCompileTime) {
+      // Eigen lets a row be assigned to a column, and a column to a row.
+      if (!admits<L>(shape)) std::swap(shape.rows, shape.cols);
+    }
+    if (!admits<L>(shape)) {
+      fail("{}: the function returned shape {} for {}, whose type cannot hold that",
+           path.operation(), shape_of(result).text(), path.quoted());
+    }
+    return leaf_from<L>(Storage<L>(std::forward<R>(result)));
+  } else {
+    static_assert(std::is_convertible_v<R, L> || (Number<L> && std::is_constructible_v<L, R>),
+                  "pleach: a struct keeps its type in tree_map, so the function must return "
+                  "something that each member can hold");
+    return static_cast<L>(std::forward<R>(result));
+  }
+}
+
+/// A function of leaves that is also given the path, which it is shown as text or not at all.
+/// Calling it through this class, and not through std::invoke, is only for its type.
+template <bool WithPath, class F>
+struct LeafCall {
+  template <class... Ls>
+  auto operator()(const Path&, const Ls&...) const ->
+      typename std::conditional_t<WithPath,
+                                  std::invoke_result<F&, const std::string&, const Ls&...>,
+                                  std::invoke_result<F&, const Ls&...>>::type;
+};
+
+template <class Stop, bool WithPath, class F, class T, class... Us>
+auto map_leaves(F& f, const T& tree, const Us&... others) {
+  using Result = typename decltype(mapped_type<Stop, LeafCall<WithPath, F>, T, Us...>())::type;
+  // The call and the evaluation share one full expression, so that an Eigen expression may refer
+  // to the parameters of a function that takes them by value.
+  const auto make = [&]<class L>(Type<L> /*type*/, const Path& path, const auto&... leaves) -> L {
+    if constexpr (WithPath) {
+      const std::string text = path.text();
+      return to_leaf<L>(path, f(text, leaves...));
+    } else {
+      return to_leaf<L>(path, f(leaves...));
+    }
+  };
+  return build<Result, Stop>(Path("tree_map"), make, tree, others...);
+}
+
+}  // namespace detail
+
+/// The tree whose leaves are `f(leaf, other_leaves...)`. A struct keeps its type, and each result
+/// is converted to its member's; the elements of standard containers outside any struct take the
+/// type that `f` returns. Throws if the trees differ in keys, shapes or static values.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+[[nodiscard]] auto tree_map(F&& f, const T& tree, const Us&... others) {
+  return detail::map_leaves<Stop, false>(f, tree, others...);
+}
+
+/// As `tree_map`, with `f(path, leaf, other_leaves...)`. The path is a std::string.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+[[nodiscard]] auto tree_map_with_path(F&& f, const T& tree, const Us&... others) {
+  return detail::map_leaves<Stop, true>(f, tree, others...);
+}
+
+namespace detail {
+
+/// Walks trees to compare them before writing to one, so that a mismatch changes nothing.
+template <class Stop, class F, class T, class... Us>
+void walk_checked(const char* operation, F&& f, T& tree, const Us&... others) {
+  if constexpr (!std::is_const_v<T> && sizeof...(Us) > 0) {
+    walk<Stop>(Path(operation), [](const auto&... /*all*/) {}, std::as_const(tree), others...);
+  }
+  walk<Stop>(Path(operation), f, tree, others...);
+}
+
+}  // namespace detail
+
+/// Calls `f(leaf, other_leaves...)` on each leaf in order. The first tree's leaves are passed by
+/// reference, so `f` can change them unless that tree is const.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+void tree_for_each(F&& f, T&& tree, const Us&... others) {
+  detail::walk_checked<Stop>(
+      "tree_for_each", [&](const detail::Path& /*path*/, auto&... leaves) { f(leaves...); }, tree,
+      others...);
+}
+
+/// As `tree_for_each`, with `f(path, leaf, other_leaves...)`. The path is a std::string.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+void tree_for_each_with_path(F&& f, T&& tree, const Us&... others) {
+  const auto call = [&](const detail::Path& path, auto&... leaves) {
+    const std::string text = path.text();
+    f(text, leaves...);
+  };
+  detail::walk_checked<Stop>("tree_for_each", call, tree, others...);
+}
+
+/// Replaces each leaf of `tree` by `f(leaf, other_leaves...)`.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+void tree_map_in_place(F&& f, T& tree, const Us&... others) {
+  const auto assign = [&]<class L>(const detail::Path& path, L& leaf, const auto&... rest) {
+    // Evaluating into a new value is what makes `x.reverse()` or `x.transpose()` safe.
+    leaf = detail::to_leaf<L>(path, f(std::as_const(leaf), rest...));
+  };
+  detail::walk_checked<Stop>("tree_map_in_place", assign, tree, others...);
+}
+
+/// Folds the leaves in order: `total = f(total, leaf, other_leaves...)`, starting from `initial`.
+template <class Stop = StopAt<>, class F, class Total, class T, class... Us>
+[[nodiscard]] Total tree_reduce(F&& f, Total initial, const T& tree, const Us&... others) {
+  const auto add = [&](const detail::Path& /*path*/, const auto&... leaves) {
+    initial = static_cast<Total>(f(std::move(initial), leaves...));
+  };
+  detail::walk<Stop>(detail::Path("tree_reduce"), add, tree, others...);
+  return initial;
+}
+
+}  // namespace pleach

@@ -1,0 +1,182 @@
+// A tree as a vector: its floating-point coefficients, and the algebra on them.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/tree/traverse.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+namespace detail {
+
+template <class... Ss>
+struct Widest : std::common_type<Ss...> {};
+
+template <>
+struct Widest<> : Type<double> {};
+
+template <class... Ls>
+auto widest_scalar(List<Ls...> /*leaf types*/) {
+  static_assert(((is_real<ScalarOf<Ls>> || std::is_integral_v<ScalarOf<Ls>>) && ...),
+                "pleach: complex and 16-bit leaves have no place in a vector of real numbers: "
+                "split or convert them, or wrap them in pleach::Static");
+  using Scalars =
+      decltype((List<>{} + ... + std::conditional_t<RealLeaf<Ls>, List<ScalarOf<Ls>>, List<>>{}));
+  return Type<typename Scalars::template Into<Widest>::type>{};
+}
+
+/// The widest floating-point type among the leaves of a T, or double if there is none.
+template <class T>
+using RealOf = typename decltype(widest_scalar(typename CensusOf<T>::LeafTypes{}))::type;
+
+/// Calls `f(coefficient, others...)` for each floating-point coefficient, in `ravel`'s order.
+template <class F, class T, class... Us>
+void for_each_real(const char* operation, F&& f, T& tree, const Us&... others) {
+  const auto visit = [&]<class L>(const Path& /*path*/, L& leaf, const auto&... rest) {
+    if constexpr (RealLeaf<L>) {
+      for_each_coefficient(
+          leaf, [&]([[maybe_unused]] Index k, auto& value) { f(value, coefficient(rest, k)...); });
+    }
+  };
+  walk(Path(operation), visit, tree, others...);
+}
+
+/// The Target shaped as `like` whose k-th floating-point coefficient is `value(k, like's k-th)`.
+template <class Target, class T, class Value>
+Target generate_reals(const char* operation, const T& like, Value&& value) {
+  Index offset = 0;
+  const auto make = [&]<class L, class From>(Type<L> /*type*/, const Path& /*path*/,
+                                             const From& leaf) -> L {
+    if constexpr (RealLeaf<From>) {
+      const Shape shape = shape_of(leaf);
+      const Index first = std::exchange(offset, offset + shape.size());
+      return generate_leaf<L>(shape,
+                              [&](Index k) { return value(first + k, coefficient(leaf, k)); });
+    } else {
+      return leaf;
+    }
+  };
+  return build<Target>(Path(operation), make, like);
+}
+
+}  // namespace detail
+
+/// The number of floating-point coefficients in a tree: the length of `ravel(tree)`.
+template <class T>
+[[nodiscard]] Index ravel_size(const T& tree) {
+  Index size = 0;
+  const auto add = [&]<class L>(const detail::Path& /*path*/, const L& leaf) {
+    if constexpr (detail::RealLeaf<L>) size += detail::shape_of(leaf).size();
+  };
+  detail::walk(detail::Path("ravel"), add, tree);
+  return size;
+}
+
+/// The floating-point leaves, end to end, each in column-major order. The vector's scalar is S if
+/// given, and otherwise the widest in the tree.
+template <class S = void, class T>
+[[nodiscard]] auto ravel(const T& tree) {
+  using Scalar = std::conditional_t<std::is_void_v<S>, detail::RealOf<T>, S>;
+  Vector<Scalar> flat(ravel_size(tree));
+  Scalar* next = flat.data();
+  detail::for_each_real(
+      "ravel", [&](const auto& value) { *next++ = static_cast<Scalar>(value); }, tree);
+  return flat;
+}
+
+/// The inverse of `ravel`: `like`, with its floating-point leaves taken from `flat`.
+template <class T, class Derived>
+[[nodiscard]] T unravel(const T& like, const Eigen::DenseBase<Derived>& flat) {
+  const Index size = ravel_size(like);
+  detail::require(flat.size() == size && (flat.rows() == 1 || flat.cols() == 1 || size == 0),
+                  "unravel: the tree has {} floating-point numbers, but the vector is {} x {}",
+                  size, flat.rows(), flat.cols());
+  const auto& values = flat.derived().eval();
+  return detail::generate_reals<T>("unravel", like,
+                                   [&](Index k, const auto& /*old*/) { return values.data()[k]; });
+}
+
+/// A tree of the same structure and shapes, with every leaf zero.
+template <class T>
+[[nodiscard]] T zeros_like(const T& tree) {
+  const auto zero = []<class L>(detail::Type<L> /*type*/, const detail::Path& /*path*/,
+                                const L& leaf) {
+    return detail::zero_leaf<L>(detail::shape_of(leaf));
+  };
+  return detail::build<T>(detail::Path("zeros_like"), zero, tree);
+}
+
+/// `ravel(a).dot(ravel(b))`, summed in at least double precision. Throws if the trees differ.
+template <class T, class U>
+[[nodiscard]] auto tree_dot(const T& a, const U& b) {
+  using Real = std::common_type_t<detail::RealOf<T>, detail::RealOf<U>>;
+  using Sum = std::conditional_t<std::is_same_v<Real, float>, double, Real>;
+  Sum sum(0);
+  const auto add = [&](const auto& x, const auto& y) {
+    sum += static_cast<Sum>(x) * static_cast<Sum>(y);
+  };
+  detail::for_each_real("tree_dot", add, a, b);
+  return static_cast<Real>(sum);
+}
+
+/// `ravel(tree).norm()`, without overflow or underflow on the way.
+template <class T>
+[[nodiscard]] auto tree_norm(const T& tree) {
+  using Real = detail::RealOf<T>;
+  if constexpr (std::is_floating_point_v<Real>) {
+    using Sum = std::common_type_t<Real, double>;
+    Sum largest = 0;
+    detail::for_each_real(
+        "tree_norm", [&](Sum x) { largest = std::max(largest, std::abs(x)); }, tree);
+    const Sum unit = largest > 0 && detail::is_finite(largest) ? largest : 1;
+    Sum sum = 0;
+    detail::for_each_real("tree_norm", [&](Sum x) { sum += (x / unit) * (x / unit); }, tree);
+    return static_cast<Real>(unit * std::sqrt(sum));
+  } else {
+    return sqrt(tree_dot(tree, tree));
+  }
+}
+
+/// How far apart `approx_equal` lets two numbers be: |a - b| <= absolute + relative max(|a|, |b|).
+struct Tolerance {
+  double relative = 1e-5;  ///< As a share of the larger magnitude.
+  double absolute = 1e-8;  ///< What counts near zero.
+};
+
+/// Whether all floating-point coefficients are close and all others equal. A NaN is close to
+/// nothing. Throws if the trees differ in structure or shape.
+template <class T, class U>
+[[nodiscard]] bool approx_equal(const T& a, const U& b, const Tolerance& tolerance = {}) {
+  detail::require_nonnegative("approx_equal", "the relative tolerance", tolerance.relative);
+  detail::require_nonnegative("approx_equal", "the absolute tolerance", tolerance.absolute);
+  const auto close = [&]<class X, class Y>(const X& x, const Y& y) {
+    if constexpr (std::is_integral_v<X> && std::is_integral_v<Y>) {
+      return x == y;
+    } else {
+      const auto u = static_cast<std::complex<double>>(x);
+      const auto v = static_cast<std::complex<double>>(y);
+      const double size_u = std::abs(u);
+      const double size_v = std::abs(v);
+      if (detail::is_nan(size_u) || detail::is_nan(size_v)) return false;
+      if (!detail::is_finite(size_u) || !detail::is_finite(size_v)) return u == v;
+      return std::abs(u - v) <=
+             tolerance.absolute + (tolerance.relative * std::max(size_u, size_v));
+    }
+  };
+  bool equal = true;
+  const auto compare = [&](const detail::Path& /*path*/, const auto& x, const auto& y) {
+    detail::for_each_coefficient(x, [&](Index k, const auto& value) {
+      equal = equal && close(value, detail::coefficient(y, k));
+    });
+  };
+  detail::walk(detail::Path("approx_equal"), compare, a, b);
+  return equal;
+}
+
+}  // namespace pleach

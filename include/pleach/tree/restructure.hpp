@@ -1,0 +1,146 @@
+// Replacing one subtree, and turning a tree inside out.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/tree/traverse.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+namespace detail {
+
+/// Whether a subtree of type T can be given a V. Eigen's assignment is declared for anything dense.
+template <class T, class V>
+constexpr bool accepts() {
+  if constexpr (std::is_const_v<T>) {
+    return false;
+  } else if constexpr (PlainDense<T> && Dense<V>) {
+    using From = Evaluated<V>;
+    return std::is_same_v<ScalarOf<T>, ScalarOf<From>> &&
+           (!FixedLeaf<T> || !FixedLeaf<From> || least_shape<T>() == least_shape<From>());
+  } else if constexpr (Number<T> || Text<T>) {
+    return Number<T> == Number<V> && !Dense<V> && std::is_convertible_v<const V&, T>;
+  } else {
+    return std::is_convertible_v<const V&, T> && std::is_move_assignable_v<T> &&
+           (Leaf<T> || !Dense<V>);
+  }
+}
+
+/// Assigns `value` to the outermost subtree at `target` that can hold it, and says if there was
+/// one.
+template <class T, class V>
+bool replace_at(const Path& path, T& tree, std::string_view target, const V& value) {
+  const std::string here = path.text();
+  if (!target.starts_with(here)) return false;
+  bool done = false;
+  if constexpr (accepts<T, V>()) {
+    done = here == target;
+    if constexpr (PlainDense<T> && Dense<V>) {
+      if (done && !admits<T>(shape_of(value))) {
+        fail("tree_replace: {} cannot hold shape {}", path.quoted(), shape_of(value).text());
+      }
+    }
+    if (done) tree = static_cast<T>(value);
+  }
+  if constexpr (can_enter<StopAt<>, Bare<T>>() && kind_of<T> >= Kind::record) {
+    const auto search = [&](const Path& below, auto& child) {
+      done = done || replace_at(below, child, target, value);
+    };
+    if (!done) for_each_child(path, search, tree);
+  }
+  return done;
+}
+
+/// The node like a T whose children have the types `Change<Child, At>`, as a Type.
+template <class T, template <class, class> class Change>
+constexpr auto with_children() {
+  if constexpr (kind_of<T> == Kind::collection) {
+    return Type<
+        typename Collection<T>::template With<Change<ChildAt<T, std::size_t>, std::size_t>>>{};
+  } else {
+    static_assert(TupleOrPair<T>,
+                  "pleach: tree_transpose swaps two levels of standard containers or tuples: to "
+                  "turn a vector of structs into a struct of arrays, use stack");
+    return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
+      return Type<typename Record<T>::template With<Change<ChildAt<T, At>, At>...>>{};
+    });
+  }
+}
+
+/// The types in the transpose of an Outer.
+template <class Outer>
+struct Transposition {
+  using First = std::conditional_t<kind_of<Outer> == Kind::record, Position<0>, std::size_t>;
+  using Inner = ChildAt<Outer, First>;
+
+  /// An Outer of the children found at one place in each Inner.
+  template <class At>
+  struct Slice {
+    template <class Child, class>
+    using Pick = ChildAt<Child, At>;
+    using type = typename decltype(with_children<Outer, Pick>())::type;
+  };
+
+  template <class, class At>
+  using SliceAt = typename Slice<At>::type;
+  using type = typename decltype(with_children<Inner, SliceAt>())::type;
+};
+
+}  // namespace detail
+
+/// A copy of `tree` with one subtree replaced by `value`. `where` is its path, as "layers.0", or a
+/// pointer to a member, or a function that is given the tree and returns a reference into it.
+template <class T, class Where, class V>
+[[nodiscard]] T tree_replace(T tree, const Where& where, V&& value) {
+  if constexpr (std::is_convertible_v<const Where&, std::string_view>) {
+    const std::string_view target = where;
+    const std::decay_t<const V&>& decayed = value;
+    detail::require(detail::replace_at(detail::Path("tree_replace"), tree, target, decayed),
+                    "tree_replace: there is no subtree at \"{}\" that can hold this value", target);
+  } else {
+    static_assert(std::is_lvalue_reference_v<std::invoke_result_t<const Where&, T&>>,
+                  "pleach: the function given to tree_replace must return a reference: write "
+                  "[](auto& tree) -> auto& { ... }");
+    std::invoke(where, tree) = std::forward<V>(value);
+  }
+  return tree;
+}
+
+/// Swaps the two outer levels of a tree: a vector of tuples becomes a tuple of vectors, a map of
+/// vectors a vector of maps, and so on. Throws unless the inner nodes all have the same keys.
+template <class Outer>
+[[nodiscard]] auto tree_transpose(const Outer& outer) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  using Types = Transposition<Outer>;
+  using Result = typename Types::type;
+  auto&& inners = children_of(outer);
+  const typename Types::Inner* first = nullptr;
+  for_each_child(
+      Path("tree_transpose"),
+      [&]<class Inner>(const Path& path, const Inner& inner) {
+        if constexpr (std::is_same_v<Inner, typename Types::Inner>) {
+          if (first == nullptr) first = &inner;
+        }
+        if constexpr (can_enter<StopAt<>, typename Types::Inner, Inner>()) {
+          require_match<StopAt<>>(path, *first, inner);
+        }
+      },
+      outer);
+  if (first == nullptr) {
+    if constexpr (std::is_default_constructible_v<Result>) return Result{};
+    fail("tree_transpose: the tree is empty");
+  }
+  return assemble<Result>(*first, [&]<class At>(At inner_at) {
+    return assemble<ChildAt<Result, At>>(outer, [&](auto outer_at) {
+      auto&& children = children_of(child_at(inners, outer_at));
+      return child_at(children, inner_at);
+    });
+  });
+}
+
+}  // namespace pleach

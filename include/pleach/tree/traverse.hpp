@@ -1,0 +1,205 @@
+// The two traversals that all else is made of: `walk` visits leaves, and `build` makes a tree of
+// them. Both go through any number of trees in step, depth first, and fail where the trees differ.
+#pragma once
+
+#include <pleach/tree/compare.hpp>
+#include <pleach/tree/kind.hpp>
+#include <pleach/tree/path.hpp>
+
+#include <cstddef>
+#include <exception>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace pleach::detail {
+
+/// Whether the traversal can enter these nodes together. If not, it has said why.
+template <class Stop, class T, class... Us>
+constexpr bool can_enter() {
+  if constexpr (kind_of<T, Stop> >= Kind::unknown) {
+    reject<T>();
+    return false;
+  } else {
+    static_assert((congruent<Stop, T, Us>() && ...),
+                  "pleach: these trees differ in structure: their types must nest in the same way");
+    return (congruent<Stop, T, Us>() && ...);
+  }
+}
+
+template <class Stop, class T, class... Us>
+void require_match([[maybe_unused]] const Path& path, [[maybe_unused]] const T& node,
+                   const Us&... others) {
+  ((match<Stop>(node, others) ? void() : fail_match(path, node, others)), ...);
+}
+
+/// The children of a record, as a tuple, or of a collection, to be indexed.
+template <class T>
+decltype(auto) children_of(T& node) {
+  if constexpr (kind_of<T> == Kind::record) {
+    return Record<Bare<T>>::children(node);
+  } else {
+    return Collection<Bare<T>>::children(node);
+  }
+}
+
+/// One of `children_of(node)`, by a record's Position or a collection's index.
+template <class Children, class At>
+decltype(auto) child_at(Children& children, [[maybe_unused]] At at) {
+  if constexpr (std::is_integral_v<At>) {
+    return children[at];
+  } else {
+    return std::get<At::value>(children);
+  }
+}
+
+template <class T, class Children, class At>
+Step step_to([[maybe_unused]] const Children& children, [[maybe_unused]] At at) {
+  if constexpr (std::is_integral_v<At>) {
+    return Collection<T>::step(children, at);
+  } else {
+    return Record<T>::template step<At::value>();
+  }
+}
+
+/// Calls `f(at)` for the place of each child of a node of type T.
+template <class T, class Children, class F>
+void for_each_place([[maybe_unused]] const Children& children, F&& f) {
+  if constexpr (kind_of<T> == Kind::record) {
+    with_positions<Record<T>::Children::size>([&](auto... at) { (f(at), ...); });
+  } else {
+    for (std::size_t at = 0, size = children.size(); at < size; ++at) f(at);
+  }
+}
+
+template <class T, class At>
+struct ChildType {
+  using type = typename Collection<T>::Child;
+};
+
+template <class T, std::size_t I>
+struct ChildType<T, Position<I>> {
+  using type = std::tuple_element_t<I, typename Record<T>::Children::template Into<std::tuple>>;
+};
+
+template <class T, class At>
+using ChildAt = typename ChildType<T, At>::type;
+
+/// The node of type T, with the keys of `like`, whose child at each place is `make(at)`.
+template <class T, class Like, class Make>
+T assemble(const Like& like, Make&& make) {
+  if constexpr (kind_of<T> == Kind::record) {
+    return Record<T>::assemble(like, make);
+  } else {
+    return Collection<T>::assemble(like, make);
+  }
+}
+
+/// Calls `f(path, child, other_children...)` for each child of a node. Writes to a child reach the
+/// node even when it gives out no references: through getters, or as a std::vector<bool>.
+template <class F, class T, class... Us>
+void for_each_child(const Path& path, F&& f, T& node, const Us&... others) {
+  const auto visit = [&](auto&& children, auto&&... other_children) {
+    for_each_place<Bare<T>>(children, [&](auto at) {
+      const Path below(path, step_to<Bare<T>>(children, at));
+      auto&& child = child_at(children, at);
+      if constexpr (std::is_same_v<Bare<decltype(child)>, ChildAt<Bare<T>, decltype(at)>>) {
+        constexpr bool read_only = std::is_const_v<T>;
+        using Child = std::remove_reference_t<decltype(child)>;
+        f(below, static_cast<std::conditional_t<read_only, const Child, Child>&>(child),
+          child_at(other_children, at)...);
+      } else {
+        std::conditional_t<std::is_const_v<T>, const bool, bool> bit = child;
+        f(below, bit, child_at(other_children, at)...);
+        if constexpr (!std::is_const_v<T>) child = bit;
+      }
+    });
+  };
+  if constexpr (!std::is_const_v<T> && Declared<T> && !requires { requires WritableChildren<T>; }) {
+    typename Record<T>::Children::template Into<std::tuple> copies = children_of(node);
+    visit(copies, children_of(others)...);
+    node = assemble<T>(node, [&](auto at) { return std::move(child_at(copies, at)); });
+  } else {
+    visit(children_of(node), children_of(others)...);
+  }
+}
+
+/// Calls `f(path, leaf, other_leaves...)` for each leaf of `tree`.
+template <class Stop = StopAt<>, class F, class T, class... Us>
+void walk(const Path& path, F&& f, T& tree, const Us&... others) {
+  using Node = Bare<T>;
+  if constexpr (can_enter<Stop, Node, Us...>()) {
+    require_match<Stop>(path, tree, others...);
+    const auto descend = [&]<class Until>(Until /*stop*/, auto& visit) {
+      for_each_child(
+          path,
+          [&](const Path& below, auto& child, const auto&... rest) {
+            walk<Until>(below, visit, child, rest...);
+          },
+          tree, others...);
+    };
+    if constexpr (kind_of<Node, Stop> == Kind::leaf) {
+      f(path, tree, others...);
+    } else if constexpr (Selective<Node>) {
+      auto selected = [&, next = TreeTraits<Node>::selection(tree).begin()](auto&... all) mutable {
+        if (*next++) f(all...);
+      };
+      descend(StopAt<>{}, selected);
+    } else if constexpr (kind_of<Node> != Kind::static_value) {
+      descend(Stop{}, f);
+    }
+  }
+}
+
+template <class Target, class Stop = StopAt<>, class F, class T, class... Us>
+Target build(const Path& path, F&& f, const T& tree, const Us&... others);
+
+template <class Target, class Stop, class F, class T, class... Us>
+Target build_children(const Path& path, F& f, const T& node, const Us&... others) {
+  return [&](auto&& children, auto&&... other_children) {
+    return assemble<Target>(node, [&](auto at) {
+      return build<ChildAt<Target, decltype(at)>, Stop>(Path(path, step_to<T>(children, at)), f,
+                                                        child_at(children, at),
+                                                        child_at(other_children, at)...);
+    });
+  }(children_of(node), children_of(others)...);
+}
+
+/// The tree of type Target with the structure of `tree`, in which each leaf, of type L, is
+/// `f(Type<L>{}, path, leaf, other_leaves...)`.
+template <class Target, class Stop, class F, class T, class... Us>
+Target build(const Path& path, F&& f, const T& tree, const Us&... others) {
+  if constexpr (can_enter<Stop, T, Us...>()) {
+    require_match<Stop>(path, tree, others...);
+    if constexpr (kind_of<T, Stop> == Kind::leaf) {
+      return f(Type<Target>{}, path, tree, others...);
+    } else if constexpr (kind_of<T> == Kind::static_value) {
+      return tree;
+    } else if constexpr (Selective<T>) {
+      auto selected = [&, next = TreeTraits<T>::selection(tree).begin()]<class L>(
+                          Type<L> type, const auto&... all) mutable -> L {
+        return *next++ ? f(type, all...) : zero_leaf<L>(least_shape<L>());
+      };
+      return build_children<Target, StopAt<>>(path, selected, tree, others...);
+    } else {
+      return build_children<Target, Stop>(path, f, tree, others...);
+    }
+  } else {
+    std::terminate();  // Not reached: the program has been refused.
+  }
+}
+
+/// A copy of a tree without its data: every leaf is zero, and as small as its type allows.
+template <class Stop = StopAt<>, class T>
+T skeleton_of(const T& tree) {
+  const auto blank = []<class L>(Type<L> /*type*/, const Path& /*path*/, const L& leaf) -> L {
+    if constexpr (Leaf<L>) {
+      return zero_leaf<L>(least_shape<L>());
+    } else {
+      return leaf;
+    }
+  };
+  return build<T, Stop>(Path("flatten"), blank, tree);
+}
+
+}  // namespace pleach::detail
