@@ -5,3 +5,4 @@
 #include <pleach/linalg.hpp>
 #include <pleach/pairwise.hpp>
 #include <pleach/scalar.hpp>
+#include <pleach/tree.hpp>

@@ -165,13 +165,13 @@ TEST_CASE("what cannot be traversed is not a Tree", "[tree]") {
     double* data;
   };
   struct WithArray {
-    int values[2];  // NOLINT(modernize-avoid-c-arrays)
+    int values[2];
   };
   struct WithBase : Sphere {
     double mass;
   };
   struct WithReference {
-    const double& value;  // NOLINT(cppcoreguidelines-avoid-const-or-ref-data-members)
+    const double& value;
   };
   STATIC_REQUIRE_FALSE(pl::Tree<WithPointer>);
   STATIC_REQUIRE_FALSE(pl::Tree<std::vector<WithArray>>);

@@ -79,7 +79,6 @@ TEST_CASE("trees that differ give the path and both shapes", "[tree]") {
 TEST_CASE("tree_map evaluates what the function returns", "[tree]") {
   using Vectors = std::vector<Eigen::VectorXd>;
   Vectors vectors{Eigen::Vector3d(1, 2, 3)};
-  // NOLINTNEXTLINE(performance-unnecessary-value-param)
   const Vectors sums = pl::tree_map([](auto a, auto b) { return a + b; }, vectors, vectors);
   CHECK(sums[0] == Eigen::Vector3d(2, 4, 6));
   const Vectors squares = pl::tree_map([](const auto& x) { return x.array().square(); }, vectors);

@@ -87,7 +87,6 @@ struct Collection<std::optional<T>> {
   struct View {
     Optional* node;
     [[nodiscard]] std::size_t size() const { return node->has_value() ? 1 : 0; }
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): callers stay below size()
     auto& operator[](std::size_t /*i*/) const { return **node; }
   };
 

@@ -8,20 +8,31 @@
 #include <fmt/format.h>
 
 #include <complex>
+#include <cstddef>
 #include <string>
 #include <type_traits>
 #include <utility>
 
 namespace pleach {
+
+template <class S, class Isa>
+struct Pack;
+template <class T, std::size_t N>
+struct Dual;
+
 namespace detail {
 
 /// Scalars that stand for real numbers: the leaves that ravel and the optimisers work on.
 template <class T>
 inline constexpr bool is_real = std::is_floating_point_v<T>;
+template <class S, class Isa>
+inline constexpr bool is_real<Pack<S, Isa>> = is_real<S>;
+template <class T, std::size_t N>
+inline constexpr bool is_real<Dual<T, N>> = true;
 
 template <class T>
-concept Number = std::is_arithmetic_v<T> || is_real<T> || is_instance<T, std::complex> ||
-                 std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16>;
+concept ScalarLeaf = std::is_arithmetic_v<T> || is_real<T> || is_instance<T, std::complex> ||
+                     std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16>;
 
 // The Eigen type that owns a leaf's coefficients, given the leaf or a class derived from it.
 template <class Plain>
@@ -47,7 +58,7 @@ concept TransformLeaf = requires(const T* leaf) { detail::as_transform(leaf); };
 /// What a tree ends in: a number, or an Eigen matrix, array, quaternion or transform that owns its
 /// coefficients, or a class derived from one.
 template <class T>
-concept Leaf = detail::Number<detail::Bare<T>> || detail::PlainDense<detail::Bare<T>> ||
+concept Leaf = detail::ScalarLeaf<detail::Bare<T>> || detail::PlainDense<detail::Bare<T>> ||
                detail::QuaternionLeaf<detail::Bare<T>> || detail::TransformLeaf<detail::Bare<T>>;
 
 /// The coefficients of any leaf as an Eigen matrix or array, writable if the leaf is: a 1 x 1 view
@@ -55,7 +66,7 @@ concept Leaf = detail::Number<detail::Bare<T>> || detail::PlainDense<detail::Bar
 template <Leaf L>
 decltype(auto) coefficients(L& leaf) {
   using Plain = std::remove_const_t<L>;
-  if constexpr (detail::Number<Plain>) {
+  if constexpr (detail::ScalarLeaf<Plain>) {
     using One = Eigen::Matrix<Plain, 1, 1>;
     return Eigen::Map<std::conditional_t<std::is_const_v<L>, const One, One>>(&leaf);
   } else if constexpr (detail::QuaternionLeaf<Plain>) {
@@ -74,7 +85,7 @@ struct LeafStorage {
   using type = Bare<decltype(coefficients(std::declval<L&>()))>;
 };
 
-template <Number L>
+template <ScalarLeaf L>
 struct LeafStorage<L> {
   using type = Eigen::Matrix<L, 1, 1>;
 };
@@ -88,7 +99,7 @@ struct LeafScalar {
   using type = typename Storage<L>::Scalar;
 };
 
-template <Number L>
+template <ScalarLeaf L>
 struct LeafScalar<L> {
   using type = L;
 };
@@ -100,7 +111,7 @@ template <class L>
 concept RealLeaf = Leaf<L> && is_real<ScalarOf<L>>;
 
 template <class L>
-concept FixedLeaf = Number<Bare<L>> || (Storage<L>::SizeAtCompileTime != Eigen::Dynamic);
+concept FixedLeaf = ScalarLeaf<Bare<L>> || (Storage<L>::SizeAtCompileTime != Eigen::Dynamic);
 
 struct Shape {
   Index rows = 1;
@@ -114,7 +125,7 @@ struct Shape {
 /// The shape of a leaf or of an Eigen expression.
 template <class L>
 Shape shape_of(const L& leaf) {
-  if constexpr (Number<L>) {
+  if constexpr (ScalarLeaf<L>) {
     return {};
   } else if constexpr (Dense<L>) {
     return {leaf.rows(), leaf.cols()};
@@ -144,7 +155,7 @@ constexpr bool admits(Shape shape) {
 /// The leaf of type L with these coefficients.
 template <class L>
 L leaf_from(Storage<L>&& values) {
-  if constexpr (Number<L>) {
+  if constexpr (ScalarLeaf<L>) {
     return values(0);
   } else if constexpr (std::is_constructible_v<L, Storage<L>>) {
     return L(std::move(values));
@@ -158,7 +169,7 @@ L leaf_from(Storage<L>&& values) {
 /// The leaf of type L whose k-th coefficient, in column-major order, is `value(k)`.
 template <class L, class Value>
 L generate_leaf([[maybe_unused]] Shape shape, Value&& value) {
-  if constexpr (Number<L>) {
+  if constexpr (ScalarLeaf<L>) {
     return static_cast<L>(value(Index{0}));
   } else {
     Storage<L> values;
@@ -175,7 +186,7 @@ L generate_leaf([[maybe_unused]] Shape shape, Value&& value) {
 /// Calls `f(k, coefficient)` for each coefficient of a leaf, in column-major order.
 template <class L, class F>
 void for_each_coefficient(L& leaf, F&& f) {
-  if constexpr (Number<Bare<L>>) {
+  if constexpr (ScalarLeaf<Bare<L>>) {
     f(Index{0}, leaf);
   } else {
     auto& values = coefficients(leaf);
@@ -188,7 +199,7 @@ void for_each_coefficient(L& leaf, F&& f) {
 /// The k-th coefficient of a leaf, in column-major order.
 template <class L>
 const ScalarOf<L>& coefficient(const L& leaf, [[maybe_unused]] Index k) {
-  if constexpr (Number<L>) {
+  if constexpr (ScalarLeaf<L>) {
     return leaf;
   } else if constexpr (const auto& values = coefficients(leaf);
                        Storage<L>::IsRowMajor && !Storage<L>::IsVectorAtCompileTime) {
@@ -223,7 +234,7 @@ Eigen::Quaternion<S, Options> with_scalar(const Eigen::Quaternion<Old, Options>*
 template <class S, class Old, int Dim, int Mode, int Options>
 Eigen::Transform<S, Dim, Mode, Options> with_scalar(
     const Eigen::Transform<Old, Dim, Mode, Options>*);
-template <class S, Number Old>
+template <class S, ScalarLeaf Old>
 S with_scalar(const Old*);
 
 template <class L, class S>

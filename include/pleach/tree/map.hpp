@@ -60,7 +60,7 @@ L to_leaf([[maybe_unused]] const Path& path, R&& result) {
   using From = Bare<R>;
   if constexpr (std::is_same_v<L, From>) {
     return std::forward<R>(result);
-  } else if constexpr (Leaf<L> && !Number<L> && Dense<From>) {
+  } else if constexpr (Leaf<L> && !ScalarLeaf<L> && Dense<From>) {
     static_assert(std::is_same_v<ScalarOf<L>, typename From::Scalar>,
                   "pleach: a struct's member cannot change its scalar type in tree_map: make the "
                   "struct a template and use tree_cast");
@@ -75,7 +75,7 @@ L to_leaf([[maybe_unused]] const Path& path, R&& result) {
     }
     return leaf_from<L>(Storage<L>(std::forward<R>(result)));
   } else {
-    static_assert(std::is_convertible_v<R, L> || (Number<L> && std::is_constructible_v<L, R>),
+    static_assert(std::is_convertible_v<R, L> || (ScalarLeaf<L> && std::is_constructible_v<L, R>),
                   "pleach: a struct keeps its type in tree_map, so the function must return "
                   "something that each member can hold");
     return static_cast<L>(std::forward<R>(result));

@@ -21,7 +21,10 @@ namespace pleach {
 template <class T>
 class Part {
  public:
-  Part() = default;
+  /// None of the leaves of a default T.
+  Part()
+    requires std::is_default_constructible_v<T>
+      : whole_(), selection_(detail::to_size(leaf_count(whole_))) {}
 
  private:
   template <class>
@@ -30,8 +33,8 @@ class Part {
   Part(T whole, std::vector<bool> selection)
       : whole_(std::move(whole)), selection_(std::move(selection)) {}
 
-  T whole_{};  // The leaves that are not selected are blank.
-  std::vector<bool> selection_ = std::vector<bool>(detail::to_size(leaf_count(whole_)));
+  T whole_;  // The leaves that are not selected are blank.
+  std::vector<bool> selection_;
 };
 
 template <class T>
@@ -53,18 +56,26 @@ struct TreeTraits<Part<T>> {
   }
 };
 
+namespace detail {
+
+template <class Filter, class L>
+bool passes(Filter& filter, const std::string& path, [[maybe_unused]] const L& leaf) {
+  if constexpr (std::is_invocable_v<Filter&, const std::string&, const L&>) {
+    return filter(path, leaf);
+  } else {
+    return filter(path);
+  }
+}
+
+}  // namespace detail
+
 /// The leaves that pass `filter` and those that do not, as a pair of `Part`s. The filter is called
 /// as `filter(path, leaf)` or, if it takes one argument, as `filter(path)`.
 template <class T, class Filter>
 [[nodiscard]] std::pair<Part<T>, Part<T>> partition(const T& tree, Filter&& filter) {
   std::vector<bool> passed;
-  const auto ask = [&]<class L>(const detail::Path& path, [[maybe_unused]] const L& leaf) {
-    const std::string text = path.text();
-    if constexpr (std::is_invocable_v<Filter&, const std::string&, const L&>) {
-      passed.push_back(filter(text, leaf));
-    } else {
-      passed.push_back(filter(text));
-    }
+  const auto ask = [&](const detail::Path& path, const auto& leaf) {
+    passed.push_back(detail::passes(filter, path.text(), leaf));
   };
   detail::walk(detail::Path("partition"), ask, tree);
   std::vector<bool> failed = passed;

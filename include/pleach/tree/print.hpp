@@ -84,7 +84,7 @@ class Printer {
 
   template <class L>
   void leaf(const L& value) {
-    if constexpr (Number<L>) {
+    if constexpr (ScalarLeaf<L>) {
       number(value);
     } else {
       const auto& values = coefficients(value);
@@ -167,7 +167,7 @@ class TreeFormatter {
 /// A tree on its way to fmt.
 template <class T>
 struct Shown {
-  const T& tree;  // NOLINT(cppcoreguidelines-avoid-const-or-ref-data-members)
+  const T& tree;
 };
 
 }  // namespace detail

@@ -74,7 +74,8 @@ inline constexpr bool all_writable<std::tuple<Ts&...>> = (!std::is_const_v<Ts> &
 
 /// Whether a declared type hands out its children by mutable reference, and not through getters.
 template <class T>
-concept WritableChildren = all_writable<decltype(TreeTraits<T>::children(std::declval<T&>()))>;
+concept WritableChildren =
+    Declared<T> && all_writable<decltype(TreeTraits<T>::children(std::declval<T&>()))>;
 
 template <Declared T>
 struct Record<T> : TreeTraits<T> {

@@ -32,7 +32,6 @@ struct Arity<0> {
 };
 
 // PLEACH_LIST(m, rows, rest) is m(a0), m(a1), ...: that many rows of eight names, then the rest.
-// NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
 #define PLEACH_ROW_1(m, r) m(r##0)
 #define PLEACH_ROW_2(m, r) PLEACH_ROW_1(m, r), m(r##1)
@@ -104,14 +103,13 @@ PLEACH_ARITIES(4) PLEACH_ARITIES(5) PLEACH_ARITIES(6) PLEACH_ARITIES(7)
 #undef PLEACH_ARITY
 #undef PLEACH_ARITIES
     // clang-format on
-    // NOLINTEND(bugprone-macro-parentheses)
 
     /// Stands for any base class of T or, when T is void, for any type at all.
     template <class T = void>
     struct Probe {
   template <class U>
     requires std::is_void_v<T> || (std::is_base_of_v<U, T> && !std::is_same_v<Bare<U>, T>)
-  operator U&() const&& {  // NOLINT(google-explicit-constructor)
+  operator U&() const&& {
     return *static_cast<U*>(never_read);
   }
   void* never_read = nullptr;

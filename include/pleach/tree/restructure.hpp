@@ -23,8 +23,8 @@ constexpr bool accepts() {
     using From = Evaluated<V>;
     return std::is_same_v<ScalarOf<T>, ScalarOf<From>> &&
            (!FixedLeaf<T> || !FixedLeaf<From> || least_shape<T>() == least_shape<From>());
-  } else if constexpr (Number<T> || Text<T>) {
-    return Number<T> == Number<V> && !Dense<V> && std::is_convertible_v<const V&, T>;
+  } else if constexpr (ScalarLeaf<T> || Text<T>) {
+    return ScalarLeaf<T> == ScalarLeaf<V> && !Dense<V> && std::is_convertible_v<const V&, T>;
   } else {
     return std::is_convertible_v<const V&, T> && std::is_move_assignable_v<T> &&
            (Leaf<T> || !Dense<V>);

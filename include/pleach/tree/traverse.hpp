@@ -95,27 +95,34 @@ T assemble(const Like& like, Make&& make) {
   }
 }
 
+/// Calls `f(path, child, others...)` with a real reference, even for a bit of a std::vector<bool>.
+template <class Child, class F, class Reference, class... Us>
+void visit_child(const Path& path, F& f, Reference&& child, const Us&... others) {
+  if constexpr (!std::is_same_v<Bare<Reference>, Bare<Child>>) {
+    Child bit = child;
+    f(path, bit, others...);
+    if constexpr (!std::is_const_v<Child>) child = bit;
+  } else if constexpr (std::is_const_v<Child>) {
+    f(path, std::as_const(child), others...);
+  } else {
+    f(path, child, others...);
+  }
+}
+
 /// Calls `f(path, child, other_children...)` for each child of a node. Writes to a child reach the
-/// node even when it gives out no references: through getters, or as a std::vector<bool>.
+/// node even when it has only getters.
 template <class F, class T, class... Us>
 void for_each_child(const Path& path, F&& f, T& node, const Us&... others) {
+  using Node = Bare<T>;
   const auto visit = [&](auto&& children, auto&&... other_children) {
-    for_each_place<Bare<T>>(children, [&](auto at) {
-      const Path below(path, step_to<Bare<T>>(children, at));
-      auto&& child = child_at(children, at);
-      if constexpr (std::is_same_v<Bare<decltype(child)>, ChildAt<Bare<T>, decltype(at)>>) {
-        constexpr bool read_only = std::is_const_v<T>;
-        using Child = std::remove_reference_t<decltype(child)>;
-        f(below, static_cast<std::conditional_t<read_only, const Child, Child>&>(child),
+    for_each_place<Node>(children, [&]<class At>(At at) {
+      visit_child<
+          std::conditional_t<std::is_const_v<T>, const ChildAt<Node, At>, ChildAt<Node, At>>>(
+          Path(path, step_to<Node>(children, at)), f, child_at(children, at),
           child_at(other_children, at)...);
-      } else {
-        std::conditional_t<std::is_const_v<T>, const bool, bool> bit = child;
-        f(below, bit, child_at(other_children, at)...);
-        if constexpr (!std::is_const_v<T>) child = bit;
-      }
     });
   };
-  if constexpr (!std::is_const_v<T> && Declared<T> && !requires { requires WritableChildren<T>; }) {
+  if constexpr (!std::is_const_v<T> && Declared<Node> && !WritableChildren<Node>) {
     typename Record<T>::Children::template Into<std::tuple> copies = children_of(node);
     visit(copies, children_of(others)...);
     node = assemble<T>(node, [&](auto at) { return std::move(child_at(copies, at)); });
@@ -189,17 +196,17 @@ Target build(const Path& path, F&& f, const T& tree, const Us&... others) {
   }
 }
 
-/// A copy of a tree without its data: every leaf is zero, and as small as its type allows.
-template <class Stop = StopAt<>, class T>
-T skeleton_of(const T& tree) {
-  const auto blank = []<class L>(Type<L> /*type*/, const Path& /*path*/, const L& leaf) -> L {
+/// A tree without its data: every leaf is zero, and as small as its type allows.
+template <class Target, class Stop = StopAt<>, class T>
+Target skeleton_of(const T& tree) {
+  const auto blank = []<class L>(Type<L> /*type*/, const Path& /*path*/, const auto& leaf) -> L {
     if constexpr (Leaf<L>) {
       return zero_leaf<L>(least_shape<L>());
     } else {
       return leaf;
     }
   };
-  return build<T, Stop>(Path("flatten"), blank, tree);
+  return build<Target, Stop>(Path("flatten"), blank, tree);
 }
 
 }  // namespace pleach::detail
