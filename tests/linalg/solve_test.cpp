@@ -142,7 +142,7 @@ TEST_CASE("the preconditioner follows noise that differs by row", "[solve]") {
 TEST_CASE("the method follows the costs and the memory budget", "[solve]") {
   auto A = rbf_operator(pts(400, 2, 1), 1, 0.01);
   const Eigen::MatrixXd b = pts(400, 1, 2);
-  A.cost = 2;
+  A.cost = 1;
   SECTION("cheap entries are iterated on, unless there are many columns") {
     CHECK(pl::solve(A, b).method() == by_cg);
     CHECK(A.calls->dense + A.calls->stored == 0);

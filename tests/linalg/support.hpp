@@ -58,9 +58,7 @@ struct BareOperator {
   pl::Matrix<S> operator*(const pl::Matrix<S>& V) const {
     ++calls->products;
     calls->product_columns += V.cols();
-    pl::Matrix<S> result = pl::Matrix<S>::Zero(rows(), V.cols());
-    pl::detail::add_product<S>(result, entries, V);
-    return result;
+    return entries * V;
   }
 };
 

@@ -6,6 +6,7 @@
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/linalg/operator.hpp>
+#include <pleach/linalg/options.hpp>
 #include <pleach/linalg/products.hpp>
 
 #include <algorithm>
@@ -18,84 +19,84 @@
 
 namespace pleach {
 
-/// Options of `cholesky`.
-struct CholeskyOptions {
-  /// The most that may be added to the diagonal of a matrix that is singular to working precision.
-  /// Unset, it is what rounding can explain. Zero forbids any.
-  std::optional<double> max_jitter{};
-  ProgressCallback progress{};  ///< Told of the rows done.
-};
-
 namespace detail {
 
-/// B = R'^-1 B for an upper triangular R, on this thread.
+/// Turns a symmetric matrix into L below the diagonal and L' above it, so that substitution in
+/// either direction reads whole columns. Only the upper triangle is read.
 template <class S>
-void solve_forward(const ConstMatrixRef<S>& R, MatrixRef<S> B) {
-  R.transpose().template triangularView<Eigen::Lower>().solveInPlace(B);
-}
+struct Factorization {
+  const DenseAlgebra<S>& algebra;
+  Panel<S> A;
+  Vector<S> root;  ///< Of the diagonal as it was.
 
-/// B = (R' R)^-1 B, on this thread.
-template <class S>
-void solve_both_ways(const ConstMatrixRef<S>& R, MatrixRef<S> B) {
-  solve_forward<S>(R, B);
-  R.template triangularView<Eigen::Upper>().solveInPlace(B);
-}
-
-/// Overwrites the upper triangle of A with R, where R' R = A. Stops at the first row whose pivot
-/// is lost in rounding, and returns it.
-template <class S>
-std::optional<Index> factorize_upper(Matrix<S>& A, const ProgressCallback& progress) {
-  constexpr Index width = 128;
-  constexpr S epsilon = std::numeric_limits<S>::epsilon();
-  const Index n = A.rows();
-  const Vector<S> diagonal = A.diagonal();
-  // Entries this small change nothing, but their products would be subnormal, which is slow.
-  const auto flush = [&](S& entry, Index column) {
-    if (std::abs(entry) < epsilon * epsilon * std::sqrt(diagonal[column])) entry = 0;
-  };
-
-  for (Index k = 0; k < n; k += width) {
-    const Index size = std::min(width, n - k);
-    const Index next = k + size;
-    for (Index j = k; j < next; ++j) {
-      for (Index i = k; i <= j; ++i) {
-        A(i, j) -= A.col(i).segment(k, i - k).dot(A.col(j).segment(k, i - k));
-        if (i < j) flush(A(i, j) /= A(i, i), j);
-      }
-      if (!is_finite(A(j, j)) || A(j, j) <= 4 * epsilon * diagonal[j]) return j;
-      A(j, j) = std::sqrt(A(j, j));
+  /// Factorises rows [begin, end), from which the earlier ones have been eliminated. Stops at the
+  /// first row whose pivot is lost in rounding, and returns it.
+  std::optional<Index> run(Index begin, Index end, const ProgressCallback& progress) const {
+    if (end - begin <= 32) return unblocked(begin, end);
+    const Index width = end - begin > 128 ? 128 : 32;
+    for (Index k = begin; k < end; k += width) {
+      const Index next = std::min(end, k + width);
+      if (const auto row = run(k, next, {})) return row;
+      eliminate(k, next, end);
+      report(progress, {.operation = "cholesky", .done = next, .total = end});
     }
-    // R12 = R11'^-1 A12
-    for_each_run(n - next, 64, size * size, [&](Index first, Index count) {
-      solve_forward<S>(A.block(k, k, size, size), A.block(k, next + first, size, count));
-      for (Index j = next + first; j < next + first + count; ++j) {
-        for (Index i = k; i < next; ++i) flush(A(i, j), j);
-      }
-    });
-    // A22 -= R12' R12, in strips that begin at the diagonal.
-    for_each_run(n - next, 96, size * (n - next), [&](Index first, Index count) {
-      const Index i = next + first;
-      subtract_inner_products<S>(A.block(i, i, count, n - i), A.block(k, i, size, count),
-                                 A.block(k, i, size, n - i));
-    });
-    report(progress, {.operation = "cholesky", .done = next, .total = n});
+    return std::nullopt;
   }
-  return std::nullopt;
-}
+
+ private:
+  static constexpr S epsilon = std::numeric_limits<S>::epsilon();
+
+  /// Entries this small change nothing, but their products would be subnormal, which is slow.
+  [[nodiscard]] S flushed(S entry, Index column) const {
+    return std::abs(entry) < epsilon * epsilon * root[column] ? 0 : entry;
+  }
+
+  [[nodiscard]] std::optional<Index> unblocked(Index begin, Index end) const {
+    for (Index k = begin; k < end; ++k) {
+      if (!is_finite(A(k, k)) || A(k, k) <= 4 * epsilon * root[k] * root[k]) return k;
+      A(k, k) = std::sqrt(A(k, k));
+      for (Index j = k + 1; j < end; ++j) {
+        const S entry = A(j, k) = A(k, j) = flushed(A(k, j) / A(k, k), j);
+        for (Index i = k + 1; i <= j; ++i) A(i, j) -= A(i, k) * entry;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// With block 1 = [k, next) and block 2 = [next, end): L21' = L11^-1 A12, and A22 -= L21 L21'.
+  void eliminate(Index k, Index next, Index end) const {
+    const Index size = next - k;
+    for_each_run(end - next, 64, size * size, [&](Index first, Index count) {
+      const Panel<S> A12 = A.block(k, next + first, size, count);
+      algebra.substitute(A.block(k, k, size, size), true, A12);
+      for (Index j = 0; j < count; ++j) {
+        for (Index i = 0; i < size; ++i) A12(i, j) = flushed(A12(i, j), next + first + j);
+      }
+      transpose_into<S>(A.block(next + first, k, count, size), A12);
+    });
+    for_each_run(end - next, 64, size * (end - next), [&](Index first, Index count) {
+      const Index i = next + first;
+      algebra.subtract_serially(A.block(i, i, count, end - i), A.block(i, k, count, size),
+                                A.block(k, i, size, end - i));
+    });
+  }
+};
 
 /// Fails unless A is finite, and symmetric but for rounding.
 template <class S>
 void require_symmetric(std::string_view operation, const Matrix<S>& A) {
-  constexpr Index width = 32;
-  const Vector<S> scale =
-      (A.diagonal().cwiseAbs() * std::sqrt(std::numeric_limits<S>::epsilon())).cwiseSqrt();
-  require_finite(operation, "the matrix", A);
-  for_each_run(A.cols(), width, A.rows(), [&](Index first, Index count) {
+  Vector<S> scale(A.rows());
+  for (Index i = 0; i < A.rows(); ++i) {
+    scale[i] = std::sqrt(std::abs(A(i, i)) * std::sqrt(std::numeric_limits<S>::epsilon()));
+  }
+  for_each_run(A.cols(), 16, 16 * A.rows(), [&](Index first, Index count) {
     for (Index i = 0; i < first + count; ++i) {
       for (Index j = first; j < first + count; ++j) {
-        require(std::abs(A(i, j) - A(j, i)) <= scale[i] * scale[j],
-                "{}: the matrix is not symmetric: ({}, {}) is {} but ({}, {}) is {}", operation, i,
-                j, A(i, j), j, i, A(j, i));
+        const S gap = std::abs(A(i, j) - A(j, i));
+        if (is_finite(gap) && gap <= scale[i] * scale[j]) continue;
+        require_finite(operation, "the matrix", A);
+        fail("{}: the matrix is not symmetric: ({}, {}) is {} but ({}, {}) is {}", operation, i, j,
+             A(i, j), j, i, A(j, i));
       }
     }
   });
@@ -123,92 +124,100 @@ class Cholesky {
   /// The factorisation of a matrix with no rows.
   Cholesky() = default;
 
-  /// Factorises `entries()`, which is called again for each rise in the jitter.
-  Cholesky(std::string_view operation, const std::function<Matrix<S>()>& entries,
-           const CholeskyOptions& options)
-      : upper_(entries()) {
+  /// Made by `cholesky`. It calls `entries` again for each rise in the jitter.
+  Cholesky(std::string_view operation, const detail::DenseAlgebra<S>& algebra,
+           const std::function<Matrix<S>()>& entries, const CholeskyOptions& options)
+      : algebra_(algebra), triangles_(entries()) {
     detail::require_nonnegative(operation, "max_jitter", options.max_jitter.value_or(0));
     if (rows() == 0) return;
-    detail::require_symmetric(operation, upper_);
+    detail::require_symmetric(operation, triangles_);
     constexpr double epsilon = std::numeric_limits<S>::epsilon();
-    const double scale = upper_.diagonal().maxCoeff();
+    double scale = 0;
+    for (Index i = 0; i < rows(); ++i) scale = std::max<double>(scale, triangles_(i, i));
     const double limit = options.max_jitter.value_or(
         scale * std::max(1e-6, 10 * epsilon * static_cast<double>(rows() + 10)));
-    while (const auto row = detail::factorize_upper(upper_, options.progress)) {
+    while (const auto row = factorize(options.progress)) {
       detail::require(jitter_ < limit,
                       "{}: the matrix is not positive definite: the pivot of row {} is {:.3g}, "
                       "with {:.3g} added to the diagonal",
-                      operation, *row, upper_(*row, *row), jitter_);
+                      operation, *row, triangles_(*row, *row), jitter_);
       jitter_ = scale > 0 ? std::min(limit, 10 * std::max(jitter_, 10 * epsilon * scale)) : limit;
-      upper_.resize(0, 0);
-      upper_ = entries();
-      upper_.diagonal().array() += static_cast<S>(jitter_);
+      triangles_.resize(0, 0);
+      triangles_ = entries();
     }
   }
 
   /// The order of the matrix.
-  [[nodiscard]] Index rows() const { return upper_.rows(); }
+  [[nodiscard]] Index rows() const { return triangles_.rows(); }
 
   /// What had to be added to the diagonal: 0 unless A is singular to working precision.
   [[nodiscard]] double jitter() const { return jitter_; }
 
   /// The lower triangular L.
   [[nodiscard]] Matrix<S> factor() const {
-    return upper_.transpose().template triangularView<Eigen::Lower>();
+    return triangles_.template triangularView<Eigen::Lower>();
   }
 
   /// log det(L L').
   [[nodiscard]] double log_determinant() const {
     double sum = 0;
-    for (Index i = 0; i < rows(); ++i) sum += std::log(static_cast<double>(upper_(i, i)));
+    for (Index i = 0; i < rows(); ++i) sum += std::log(static_cast<double>(triangles_(i, i)));
     return 2 * sum;
   }
 
   /// (L L')^-1 B.
   template <Dense B>
   [[nodiscard]] detail::ShapedLike<S, B> solve(const B& b) const {
-    return in_runs(detail::solve_both_ways<S>, checked(b.template cast<S>()));
+    return substituted(b.template cast<S>(), true);
   }
 
   /// L^-1 B. The squared norm of each column of the result is b' (L L')^-1 b.
   template <Dense B>
   [[nodiscard]] detail::ShapedLike<S, B> whiten(const B& b) const {
-    return in_runs(detail::solve_forward<S>, checked(b.template cast<S>()));
+    return substituted(b.template cast<S>(), false);
   }
 
   /// (L L')^-1, in 2 n^3 / 3 operations.
   [[nodiscard]] Matrix<S> inverse() const {
     const Index n = rows();
     Matrix<S> result = Matrix<S>::Identity(n, n);
-    // A trailing block of the inverse is the inverse of R22' R22.
-    detail::for_each_run(n, 64, n * n, [&](Index first, Index count) {
+    // A trailing block of the inverse is the inverse of L22 L22'.
+    detail::for_each_run(n, n > 1500 ? 128 : 64, n * n, [&](Index first, Index count) {
       const Index rest = n - first;
-      detail::solve_both_ways<S>(upper_.bottomRightCorner(rest, rest),
-                                 result.block(first, first, rest, count));
-      for (Index j = first; j < n; ++j) {
-        for (Index i = first; i < std::min(j, first + count); ++i) result(i, j) = result(j, i);
+      const detail::Panel<S> corner = detail::panel(result).block(first, first, rest, rest);
+      const auto L22 = detail::panel(triangles_).block(first, first, rest, rest);
+      algebra_.substitute(L22, true, corner.col_run(0, count));
+      algebra_.substitute(L22, false, corner.col_run(0, count));
+      for (Index j = 1; j < rest; ++j) {
+        for (Index i = 0; i < std::min(j, count); ++i) corner(i, j) = corner(j, i);
       }
     });
     return result;
   }
 
  private:
-  using Substitution = void (*)(const detail::ConstMatrixRef<S>&, detail::MatrixRef<S>);
+  std::optional<Index> factorize(const ProgressCallback& progress) {
+    detail::Factorization<S> factorization{algebra_, detail::panel(triangles_), Vector<S>(rows())};
+    for (Index i = 0; i < rows(); ++i) {
+      factorization.root[i] = std::sqrt(std::abs(triangles_(i, i) += static_cast<S>(jitter_)));
+    }
+    detail::report(progress, {.operation = "cholesky", .total = rows()});
+    return factorization.run(0, rows(), progress);
+  }
 
-  [[nodiscard]] Matrix<S> checked(Matrix<S> B) const {
+  [[nodiscard]] Matrix<S> substituted(Matrix<S> B, bool and_back) const {
     detail::check_columns("Cholesky", "the right-hand side", B, rows());
+    detail::for_each_run(B.cols(), B.cols() > 256 ? 64 : 16, triangles_.size(),
+                         [&](Index first, Index count) {
+                           const detail::Panel<S> run = detail::panel(B).col_run(first, count);
+                           algebra_.substitute(detail::panel(triangles_), true, run);
+                           if (and_back) algebra_.substitute(detail::panel(triangles_), false, run);
+                         });
     return B;
   }
 
-  [[nodiscard]] Matrix<S> in_runs(Substitution substitute, Matrix<S> B) const {
-    if (rows() == 0) return B;
-    detail::for_each_run(B.cols(), 64, upper_.size(), [&](Index first, Index count) {
-      substitute(upper_, B.middleCols(first, count));
-    });
-    return B;
-  }
-
-  Matrix<S> upper_;  // L' is its upper triangle.
+  detail::DenseAlgebra<S> algebra_;
+  Matrix<S> triangles_;  // L and L', which share the diagonal.
   double jitter_ = 0;
 };
 
@@ -218,7 +227,7 @@ template <class A>
 auto cholesky(const A& a, const CholeskyOptions& options = {}) {
   const auto erased = detail::square_operator("cholesky", a);
   return Cholesky<typename A::Scalar>(
-      erased.operation, [&] { return detail::entries_of(erased); }, options);
+      erased.operation, erased.algebra, [&] { return detail::entries_of(erased); }, options);
 }
 
 }  // namespace pleach

@@ -52,6 +52,7 @@ struct SquareOperator {
   Index rows = 0;              ///< On this shard.
   Index total_rows = 0;
   Sharding sharding{};
+  DenseAlgebra<S> algebra{};
   Vector<S> diagonal{};  ///< Zeros if it is unknown.
   Vector<S> noise{};     ///< Likewise.
   double entry_cost = 2 * stored_entry_cost;
@@ -63,7 +64,8 @@ struct SquareOperator {
 };
 
 template <class S>
-void adopt_matrix(SquareOperator<S>& erased, const std::shared_ptr<const ConstMatrixRef<S>>& A) {
+void adopt_matrix(SquareOperator<S>& erased,
+                  const std::shared_ptr<const Eigen::Ref<const Matrix<S>>>& A) {
   for (Index j = 0; j < A->cols(); ++j) {
     for (Index i = 0; i < A->rows(); ++i) {
       require(is_finite((*A)(i, j)), "{}: the matrix is not finite at row {}, column {}: {}",
@@ -72,9 +74,10 @@ void adopt_matrix(SquareOperator<S>& erased, const std::shared_ptr<const ConstMa
   }
   erased.diagonal = A->diagonal();
   erased.dense = [A] { return Matrix<S>(*A); };
-  erased.product = [A](const Matrix<S>& V) {
+  erased.product = [A, algebra = erased.algebra](const Matrix<S>& V) {
+    const Matrix<S> negated = -V;
     Matrix<S> result = Matrix<S>::Zero(A->rows(), V.cols());
-    add_product<S>(result, *A, V);
+    algebra.subtract(panel(result), panel(*A), panel(negated));
     return result;
   };
   erased.columns = [A](const Indices& indices) {
@@ -133,12 +136,13 @@ auto square_operator(std::string_view operation, const A& a) {
                 "and a product A * V with an Eigen matrix");
   using S = typename A::Scalar;
   SquareOperator<S> erased{.operation = operation, .rows = static_cast<Index>(a.rows())};
+  erased.algebra = algebra_of<A>;
   if constexpr (requires { a.sharding(); }) erased.sharding = a.sharding();
   together(erased.sharding, [&] {
     require(a.rows() == a.cols(), "{}: the matrix must be square, not {} x {}", operation, a.rows(),
             a.cols());
     if constexpr (Dense<A>) {
-      adopt_matrix<S>(erased, std::make_shared<const ConstMatrixRef<S>>(a));
+      adopt_matrix<S>(erased, std::make_shared<const Eigen::Ref<const Matrix<S>>>(a));
     } else {
       adopt_operator(erased, a);
     }

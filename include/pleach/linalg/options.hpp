@@ -1,4 +1,4 @@
-// The options that solves, log-determinants and Gaussian processes share.
+// The options of the solvers and factorisations.
 #pragma once
 
 #include <pleach/core/key.hpp>
@@ -32,6 +32,22 @@ struct SolveOptions {
   /// Bytes for a factorisation or stored entries. It can only lower the operator's own budget.
   std::optional<std::size_t> memory_budget{};
   ProgressCallback progress{};  ///< Told of the factorisation's rows, then of each iteration.
+};
+
+/// Options of `cholesky`.
+struct CholeskyOptions {
+  /// The most that may be added to the diagonal of a matrix that is singular to working precision.
+  /// Unset, it is what rounding can explain. Zero forbids any.
+  std::optional<double> max_jitter{};
+  ProgressCallback progress{};  ///< Told of the rows done.
+};
+
+/// Options of `pivoted_cholesky`.
+struct PivotedCholeskyOptions {
+  Index max_rank = 100;         ///< The most columns that the factor may have.
+  double tolerance = 0;         ///< Stop once trace(A - L L') is this share of trace(A).
+  Key key{};                    ///< Chooses the pivots.
+  ProgressCallback progress{};  ///< Told of the rank so far.
 };
 
 }  // namespace pleach

@@ -6,7 +6,8 @@
 #include <pleach/core/types.hpp>
 #include <pleach/linalg/cholesky.hpp>
 #include <pleach/linalg/operator.hpp>
-#include <pleach/linalg/pivoted_cholesky.hpp>
+#include <pleach/linalg/options.hpp>
+#include <pleach/linalg/pivots.hpp>
 #include <pleach/linalg/products.hpp>
 #include <pleach/linalg/sharding.hpp>
 
@@ -24,7 +25,7 @@ template <class S>
 class Preconditioner {
  public:
   Preconditioner(const SquareOperator<S>& A, const PivotedCholeskyOptions& options)
-      : sharding_(A.sharding), root_(A.rows) {
+      : sharding_(A.sharding), algebra_(A.algebra), root_(A.rows) {
     const auto n = static_cast<double>(A.total_rows);
     // Woodbury's formula subtracts numbers that agree to 1 / |U|^2. With D at least this share of
     // the diagonal, |U|^2 <= 1 / (4 epsilon), and the computed P^-1 stays positive definite.
@@ -38,7 +39,7 @@ class Preconditioner {
     for (Index i = 0; i < A.rows; ++i) weight[i] = 1 / raised(i, A.noise[i]);
     PivotSampler<S> sampler(A, A.noise, weight, 1, options);
 
-    Eigen::Array2d sums = Eigen::Array2d::Zero();
+    Vector<double> sums = Vector<double>::Zero(2);
     for (Index i = 0; i < A.rows; ++i) {
       if (A.diagonal[i] <= 0) continue;
       sums[0] += sampler.residual[i] / A.diagonal[i];
@@ -52,20 +53,21 @@ class Preconditioner {
     }
 
     U_ = std::move(sampler.factor);
-    U_.array().colwise() /= root_.array();
-    Matrix<double> gram = summed(sharding_, inner_products<S>(U_, U_, true));
-    gram.diagonal().array() += 1;
-    core_ = Cholesky<S>(A.operation, [&] { return Matrix<S>(gram.cast<S>()); }, {});
+    scale_rows(U_, false);
+    Matrix<double> gram = summed(sharding_, algebra_.inner_products(panel(U_), panel(U_), true));
+    for (Index k = 0; k < rank(); ++k) gram(k, k) += 1;
+    core_ = Cholesky<S>(A.operation, algebra_, [&] { return Matrix<S>(gram.cast<S>()); }, {});
   }
 
   [[nodiscard]] Index rank() const { return U_.cols(); }
 
   /// P^-1 R, by (I + U U')^-1 = I - U (I + U' U)^-1 U'.
   [[nodiscard]] Matrix<S> solve(Matrix<S> R) const {
-    R.array().colwise() /= root_.array();
-    const Matrix<S> projected = -summed(sharding_, inner_products<S>(U_, R)).template cast<S>();
-    add_product<S>(R, U_, core_.solve(projected));
-    R.array().colwise() /= root_.array();
+    scale_rows(R, false);
+    const Matrix<S> weights =
+        core_.solve(summed(sharding_, algebra_.inner_products(panel(U_), panel(R))));
+    algebra_.subtract(panel(R), panel(U_), panel(weights));
+    scale_rows(R, false);
     return R;
   }
 
@@ -87,13 +89,23 @@ class Preconditioner {
       return result;
     };
     Matrix<S> Z = signs(key.fold_in(0), sharding_.first_row, U_.rows());
-    add_product<S>(Z, U_, signs(key.fold_in(1), 0, rank()));
-    Z.array().colwise() *= root_.array();
+    const Matrix<S> weights = signs(key.fold_in(1), 0, rank());
+    algebra_.subtract(panel(Z), panel(U_), panel(weights));
+    scale_rows(Z, true);
     return Z;
   }
 
  private:
+  /// Multiplies by D^1/2, or divides.
+  void scale_rows(Matrix<S>& M, bool up) const {
+    const Vector<S> factor = up ? root_ : Vector<S>(root_.cwiseInverse());
+    for_each_run(M.cols(), 16, 16 * M.rows(), [&](Index first, Index count) {
+      for (Index j = first; j < first + count; ++j) M.col(j).array() *= factor.array();
+    });
+  }
+
   Sharding sharding_;
+  DenseAlgebra<S> algebra_;
   Vector<S> root_;    // D^1/2
   Matrix<S> U_;       // D^-1/2 L
   Cholesky<S> core_;  // of I + U' U

@@ -1,4 +1,4 @@
-// Dense products on threads. The blocks are cut by shape alone and Eigen multiplies each serially,
+// Dense algebra on threads, all built on one serial step, C -= A B. Blocks are cut by shape alone,
 // so the bits do not depend on the number of threads, as those of Eigen's threaded product may.
 #pragma once
 
@@ -6,79 +6,190 @@
 #include <pleach/core/types.hpp>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 
 namespace pleach::detail {
 
+/// A block of a column-major matrix. It compiles far faster than Eigen's blocks of blocks.
 template <class S>
-using MatrixRef = Eigen::Ref<Matrix<S>>;
+struct Panel {
+  S* data;
+  Index rows;
+  Index cols;
+  Index stride;
 
-template <class S>
-using ConstMatrixRef = Eigen::Ref<const Matrix<S>>;
+  S& operator()(Index i, Index j) const { return data[i + (j * stride)]; }
 
-/// While it lives, Eigen starts no threads from this one.
-class SerialEigen {
-#ifdef _OPENMP
- public:
-  SerialEigen() { omp_set_num_threads(1); }
-  ~SerialEigen() { omp_set_num_threads(threads_); }
-  SerialEigen(const SerialEigen&) = delete;
-  SerialEigen(SerialEigen&&) = delete;
-  SerialEigen& operator=(const SerialEigen&) = delete;
-  SerialEigen& operator=(SerialEigen&&) = delete;
+  [[nodiscard]] Panel block(Index i, Index j, Index height, Index width) const {
+    return {height > 0 && width > 0 ? &(*this)(i, j) : data, height, width, stride};
+  }
+  [[nodiscard]] Panel row_run(Index first, Index count) const {
+    return block(first, 0, count, cols);
+  }
+  [[nodiscard]] Panel col_run(Index first, Index count) const {
+    return block(0, first, rows, count);
+  }
 
- private:
-  int threads_ = omp_get_max_threads();
-#endif
+  operator Panel<const S>() const { return {data, rows, cols, stride}; }
 };
+
+/// All of a column-major Eigen matrix.
+template <class M>
+auto panel(M& matrix) {
+  return Panel{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
+}
 
 /// Calls `task(first, count)` for each run of `width` in [0, size). `work` is the arithmetic
 /// operations for each of the `size` items.
-template <class Task>
-void for_each_run(Index size, Index width, Index work, Task&& task) {
-  const bool threaded = worth_threads(static_cast<double>(size) * static_cast<double>(work));
-  parallel_for(ceil_div(size, width), threaded, [&](Index run) {
-    [[maybe_unused]] const SerialEigen serial;
-    task(run * width, std::min(width, size - (run * width)));
-  });
+inline void for_each_run(Index size, Index width, Index work,
+                         const std::function<void(Index, Index)>& task) {
+  const bool threaded = worth_threads(static_cast<double>(size) * static_cast<double>(work) / 8);
+  parallel_for(ceil_div(size, width), threaded,
+               [&](Index run) { task(run * width, std::min(width, size - (run * width))); });
 }
 
-/// C += A B
+/// to = from'
 template <class S>
-void add_product(MatrixRef<S> C, const ConstMatrixRef<S>& A, const ConstMatrixRef<S>& B) {
-  for_each_run(A.rows(), 512, 2 * B.size(), [&](Index first, Index count) {
-    C.middleRows(first, count).noalias() += A.middleRows(first, count) * B;
-  });
-}
-
-/// C -= A' B, on this thread.
-template <class S>
-void subtract_inner_products(MatrixRef<S> C, const ConstMatrixRef<S>& A,
-                             const ConstMatrixRef<S>& B) {
-  C.noalias() -= A.transpose() * B;
-}
-
-/// A' B for tall A and B. Runs of rows are added in double, so the error does not grow with the
-/// height. If `symmetric`, only the upper triangle is computed, and then mirrored.
-template <class S>
-Matrix<double> inner_products(const ConstMatrixRef<S>& A, const ConstMatrixRef<S>& B,
-                              bool symmetric = false) {
-  constexpr Index depth = 1024;
-  Matrix<double> result = Matrix<double>::Zero(A.cols(), B.cols());
-  for_each_run(A.cols(), 64, 2 * B.size(), [&](Index first, Index count) {
-    const Index width = symmetric ? B.cols() - first : B.cols();
-    Matrix<S> part(count, width);
-    for (Index i = 0; i < A.rows(); i += depth) {
-      const Index height = std::min(depth, A.rows() - i);
-      part.setZero();
-      subtract_inner_products<S>(part, A.block(i, first, height, count),
-                                 B.block(i, B.cols() - width, height, width));
-      result.block(first, B.cols() - width, count, width) -= part.template cast<double>();
+void transpose_into(Panel<S> to, Panel<const S> from) {
+  constexpr Index strip = 16;
+  for (Index first = 0; first < from.cols; first += strip) {
+    const Index last = std::min(from.cols, first + strip);
+    for (Index i = 0; i < from.rows; ++i) {
+      for (Index j = first; j < last; ++j) to(j, i) = from(i, j);
     }
-  });
-  for (Index j = 0; symmetric && j < result.cols(); ++j) {
-    for (Index i = 0; i < j; ++i) result(j, i) = result(i, j);
   }
-  return result;
 }
+
+/// Dense algebra, given a way to do C -= A B on one thread.
+template <class S>
+struct DenseAlgebra {
+  using In = Panel<const S>;
+
+  void (*step)(Panel<S> C, In A, In B) = nullptr;
+  double cost = 1;  ///< Of an operation in `step`, where a multiply-add at full SIMD speed is 1.
+
+  /// C -= A B, on this thread.
+  void subtract_serially(Panel<S> C, In A, In B) const {
+    if (C.rows == 0 || A.cols == 0) return;
+    if (B.cols > narrow) return step(C, A, B);
+    for (Index k = 0; k < A.cols; ++k) {
+      for (Index j = 0; j < B.cols; ++j) {
+        Eigen::Map<Vector<S>>(&C(0, j), C.rows) -= B(k, j) * Column(&A(0, k), A.rows);
+      }
+    }
+  }
+
+  /// C -= A B
+  void subtract(Panel<S> C, In A, In B) const {
+    for_each_run(A.rows, 512, weight(B), [&](Index first, Index count) {
+      subtract_serially(C.row_run(first, count), A.row_run(first, count), B);
+    });
+  }
+
+  /// A' B for tall A and B. Runs of rows are added in double, so the error does not grow with the
+  /// height. If `symmetric`, only the upper triangle is computed, and then mirrored.
+  [[nodiscard]] Matrix<double> inner_products(In A, In B, bool symmetric = false) const {
+    const Index depth = B.cols > narrow ? 256 : 2048;
+    Matrix<double> result = Matrix<double>::Zero(A.cols, B.cols);
+    for_each_run(A.cols, 64, weight(B), [&](Index first, Index count) {
+      const Index skip = symmetric ? first : 0;
+      Matrix<S> part(count, B.cols - skip);
+      for (Index i = 0; i < A.rows; i += depth) {
+        const Index height = std::min(depth, A.rows - i);
+        negated_inner_products(part, A.block(i, first, height, count),
+                               B.block(i, skip, height, part.cols()));
+        for (Index j = 0; j < part.cols(); ++j) {
+          for (Index k = 0; k < count; ++k) result(first + k, skip + j) -= part(k, j);
+        }
+      }
+    });
+    for (Index j = 0; symmetric && j < B.cols; ++j) {
+      for (Index i = 0; i < j; ++i) result(j, i) = result(i, j);
+    }
+    return result;
+  }
+
+  /// B = T^-1 B on this thread, for the lower triangle of T or for the upper.
+  void substitute(In T, bool lower, Panel<S> B) const {
+    if (T.rows <= small_triangle) return substitute_small(T, lower, B);
+    const Index half = round_up(T.rows / 2, T.rows > 64 ? 64 : small_triangle);
+    const Index known = lower ? 0 : half;
+    const Index other = half - known;
+    const Index known_size = lower ? half : T.rows - half;
+    const Index other_size = T.rows - known_size;
+    substitute(T.block(known, known, known_size, known_size), lower, B.row_run(known, known_size));
+    subtract_serially(B.row_run(other, other_size), T.block(other, known, other_size, known_size),
+                      B.row_run(known, known_size));
+    substitute(T.block(other, other, other_size, other_size), lower, B.row_run(other, other_size));
+  }
+
+ private:
+  using Column = Eigen::Map<const Vector<S>>;
+
+  /// Up to this many columns, a product is bound by memory and does not repay packing.
+  static constexpr Index narrow = 2;
+  static constexpr Index small_triangle = 16;
+
+  static Index weight(In B) { return B.rows * (B.cols + 16); }
+
+  void negated_inner_products(Matrix<S>& out, In A, In B) const {
+    if (B.cols > narrow) {
+      Matrix<S> transposed(A.cols, A.rows);
+      transpose_into(panel(transposed), A);
+      out.setZero();
+      return step(panel(out), panel(transposed), B);
+    }
+    for (Index k = 0; k < A.cols; ++k) {
+      for (Index j = 0; j < B.cols; ++j) {
+        out(k, j) = -Column(&A(0, k), A.rows).dot(Column(&B(0, j), A.rows));
+      }
+    }
+  }
+
+  /// Plain substitution, vectorised across a few columns of B.
+  static void substitute_small(In T, bool lower, Panel<S> B) {
+    constexpr Index lanes = 64 / sizeof(S);
+    std::array<Eigen::Array<S, lanes, 1>, small_triangle> x;
+    const auto row = [&](Index step) { return lower ? step : T.rows - 1 - step; };
+    for (Index first = 0; first < B.cols; first += lanes) {
+      const Index count = std::min(lanes, B.cols - first);
+      for (Index s = 0; s < T.rows; ++s) {
+        for (Index j = 0; j < lanes; ++j) x[to_size(s)][j] = j < count ? B(row(s), first + j) : 0;
+      }
+      for (Index s = 0; s < T.rows; ++s) {
+        Eigen::Array<S, lanes, 1> sum = x[to_size(s)];
+        for (Index k = 0; k < s; ++k) sum -= T(row(s), row(k)) * x[to_size(k)];
+        x[to_size(s)] = sum / T(row(s), row(s));
+      }
+      for (Index j = 0; j < count; ++j) {
+        for (Index s = 0; s < T.rows; ++s) B(row(s), first + j) = x[to_size(s)][j];
+      }
+    }
+  }
+};
+
+/// C -= A B by Eigen, which is kept from starting threads of its own.
+template <class S>
+void subtract_by_eigen(Panel<S> C, Panel<const S> A, Panel<const S> B) {
+#ifdef _OPENMP
+  struct Serial {  // NOLINT(*-special-member-functions)
+    int threads = omp_get_max_threads();
+    Serial() { omp_set_num_threads(1); }
+    ~Serial() { omp_set_num_threads(threads); }
+  };
+  const Serial serial;
+#endif
+  using Stride = Eigen::OuterStride<>;
+  using In = Eigen::Map<const Matrix<S>, 0, Stride>;
+  Eigen::Map<Matrix<S>, 0, Stride>(C.data, C.rows, C.cols, Stride(C.stride)).noalias() -=
+      In(A.data, A.rows, A.cols, Stride(A.stride)) * In(B.data, B.rows, B.cols, Stride(B.stride));
+}
+
+/// The algebra for the solvers of an operator of type A. Eigen's uses only the instructions that
+/// the compiler's flags allow, so an operator that has the tile engine specialises this.
+template <class A>
+inline constexpr DenseAlgebra<typename A::Scalar> algebra_of{
+    subtract_by_eigen<typename A::Scalar>, EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 1.0 : 4.0};
 
 }  // namespace pleach::detail

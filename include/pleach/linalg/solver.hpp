@@ -19,27 +19,25 @@
 
 namespace pleach::detail {
 
-/// Rough running times, in arithmetic operations at full SIMD speed. Nothing is measured, so the
+/// Rough running times, in multiply-adds at full SIMD speed. Nothing is measured, so the
 /// choices, and the bits, are the same on every run.
 struct SolveCosts {
-  /// One of Eigen's operations, which use only the instructions that the compiler's flags allow.
-  static constexpr double dense_operation = EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 1.5 : 4;
-
   double n = 0;
   double columns = 1;
-  double entry = 0;  ///< To compute one.
+  double entry = 0;            ///< To compute one.
+  double dense_operation = 1;  ///< An addition or a multiplication in the dense algebra.
   bool stored = false;
 
   /// A symmetric product computes each pair once.
   [[nodiscard]] double product() const {
-    return n * n * ((stored ? stored_entry_cost : entry / 2) + (2 * columns));
+    return n * n * ((stored ? stored_entry_cost : entry / 2) + (1.5 * columns));
   }
 
   /// A step of CG, with its preconditioner.
   [[nodiscard]] double iteration() const { return 1.5 * product(); }
 
-  /// A typical run of CG, rounded up because the dense method's cost is certain.
-  [[nodiscard]] double iterative() const { return 60 * iteration(); }
+  /// A typical run of CG, with the building of its preconditioner.
+  [[nodiscard]] double iterative() const { return 40 * iteration(); }
 
   [[nodiscard]] double dense() const { return dense_operation * n * n * ((n / 3) + (2 * columns)); }
 
@@ -47,7 +45,7 @@ struct SolveCosts {
   [[nodiscard]] double rank() const {
     const double to_build = std::sqrt(15 * product() / (2 * dense_operation * n));
     const double to_apply =
-        product() / (n * ((2 * stored_entry_cost) + (4 * dense_operation * columns)));
+        product() / (n * ((4 * stored_entry_cost) + (4 * dense_operation * columns)));
     return std::max(std::min(to_build, to_apply), 100.0);
   }
 };
@@ -149,7 +147,7 @@ class Solver {
     const bool stored =
         A_.store && A_.entry_cost > 2 * stored_entry_cost && fits(A_.rows + (A_.rows / 4));
     return {static_cast<double>(A_.total_rows), static_cast<double>(columns), A_.entry_cost,
-            stored};
+            A_.algebra.cost, stored};
   }
 
   [[nodiscard]] bool may_factorize() const {
@@ -183,7 +181,7 @@ class Solver {
         require_fits<S>(A_.operation, A_.rows, A_.rows, A_.memory_budget);
       return entries_of(A_);
     };
-    cholesky_ = std::make_shared<const Cholesky<S>>(A_.operation, entries,
+    cholesky_ = std::make_shared<const Cholesky<S>>(A_.operation, A_.algebra, entries,
                                                     CholeskyOptions{.progress = options_.progress});
   }
 
