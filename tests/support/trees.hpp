@@ -135,6 +135,13 @@ T sample(unsigned seed) {
   return pl::unravel(like, pts(pl::ravel_size(like), 1, seed));
 }
 
+template <class T>
+std::vector<T> samples(unsigned count) {
+  std::vector<T> all;
+  for (unsigned seed = 1; seed <= count; ++seed) all.push_back(sample<T>(seed));
+  return all;
+}
+
 /// Equality of every leaf, key and static value.
 template <class T>
 bool identical(const T& a, const T& b) {

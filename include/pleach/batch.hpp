@@ -1,0 +1,7 @@
+// Batches: anything with rows. Stacked trees, vmap, and lazy pipes of batches.
+#pragma once
+
+#include <pleach/batch/batch.hpp>
+#include <pleach/batch/models.hpp>
+#include <pleach/batch/pipe.hpp>
+#include <pleach/batch/stacked.hpp>

@@ -1,0 +1,280 @@
+// How a Stacked holds its elements: a column for each leaf and each static value, in a tree of the
+// elements' own shape.
+#pragma once
+
+#include <pleach/batch/batch.hpp>
+#include <pleach/batch/models.hpp>
+#include <pleach/core/error.hpp>
+#include <pleach/tree/traverse.hpp>
+
+#include <Eigen/Core>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace pleach {
+
+template <class T>
+class Stacked;
+
+namespace detail {
+
+/// The matrix with a row for each of many leaves of type L. Small fixed leaves are stored column by
+/// column, so that a pack of them is one load; the rest row by row, so that one of them is.
+template <class L>
+constexpr auto leaf_matrix() {
+  constexpr int size = Storage<L>::SizeAtCompileTime;
+  if constexpr (size != Eigen::Dynamic && size <= 16) {
+    return Type<Eigen::Matrix<ScalarOf<L>, Eigen::Dynamic, size>>{};
+  } else {
+    return Type<Eigen::Matrix<ScalarOf<L>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>{};
+  }
+}
+
+template <class... Ts>
+using StackedTuple = std::tuple<Stacked<Ts>...>;
+
+template <class T>
+constexpr auto store_type() {
+  if constexpr (kind_of<T> == Kind::leaf) {
+    return leaf_matrix<T>();
+  } else if constexpr (kind_of<T> == Kind::record) {
+    return Type<typename Record<T>::Children::template Into<StackedTuple>>{};
+  } else if constexpr (kind_of<T> == Kind::collection) {
+    return Type<typename Collection<T>::template With<Stacked<typename Collection<T>::Child>>>{};
+  } else {
+    return Type<std::vector<T>>{};
+  }
+}
+
+/// The data of a Stacked<T>: a matrix for a leaf, a std::vector for a static value, and for a node
+/// a tuple or a collection of the Stacked of its children.
+template <class T>
+using Store = typename decltype(store_type<T>())::type;
+
+/// What a Stacked<T> needs beside its store to give back an element: the shape of a leaf, or each
+/// element's skeleton if T is a class that may have members besides its children.
+template <class T>
+using Extra = std::conditional_t<kind_of<T> == Kind::leaf, Shape,
+                                 std::conditional_t<Declared<T>, std::vector<T>, None>>;
+
+/// Assignment, also for a type that has none, such as a lambda.
+template <class T>
+void overwrite(T& target, T value) {
+  if constexpr (std::is_move_assignable_v<T>) {
+    target = std::move(value);
+  } else {
+    std::destroy_at(&target);
+    std::construct_at(&target, std::move(value));
+  }
+}
+
+/// The operations on a Stacked that go down through all of it.
+struct Columns {
+  template <class S>
+  static auto& store(S& stacked) {
+    return stacked.store_;
+  }
+
+  template <class S>
+  static auto& extra(S& stacked) {
+    return stacked.extra_;
+  }
+
+  /// Room for `size` elements with the structure and the shapes of `like`.
+  template <class T>
+  static Stacked<T> allocate(const T& like, Index size) {
+    if constexpr (!can_enter<StopAt<>, T>()) {
+      return {};
+    } else if constexpr (kind_of<T> == Kind::leaf) {
+      Store<T> matrix;
+      matrix.resize(size, shape_of(like).size());
+      return {size, std::move(matrix), shape_of(like)};
+    } else if constexpr (kind_of<T> == Kind::static_value) {
+      return {size, std::vector<T>(to_size(size), like), {}};
+    } else {
+      auto&& children = children_of(like);
+      auto store = assemble<Store<T>>(like, [&]<class At>(At at) {
+        return allocate<ChildAt<T, At>>(child_at(children, at), size);
+      });
+      if constexpr (Declared<T>) {
+        return {size, std::move(store), std::vector<T>(to_size(size), skeleton_of<T>(like))};
+      } else {
+        return {size, std::move(store), {}};
+      }
+    }
+  }
+
+  /// Stores `element` in row i. Threads may write different rows at once.
+  template <class T>
+  static void write(const Path& path, Stacked<T>& stacked, Index i, const T& element) {
+    auto& store = stacked.store_;
+    if constexpr (kind_of<T> == Kind::leaf) {
+      if constexpr (!FixedLeaf<T>) {
+        if (shape_of(element) != stacked.extra_) ragged(path, i, describe(element), stacked);
+      }
+      for_each_coefficient(element,
+                           [&](Index k, const auto& value) { store.coeffRef(i, k) = value; });
+    } else if constexpr (kind_of<T> == Kind::static_value) {
+      overwrite(store[to_size(i)], element);
+    } else if constexpr (can_enter<StopAt<>, T>()) {
+      if constexpr (kind_of<T> == Kind::collection) {
+        if (!Collection<T>::same_keys(element, store)) ragged(path, i, describe(element), stacked);
+      }
+      if constexpr (Declared<T>) overwrite(stacked.extra_[to_size(i)], skeleton_of<T>(element));
+      auto&& children = children_of(element);
+      auto&& columns = children_of(store);
+      for_each_place<T>(children, [&]<class At>(At at) {
+        write<ChildAt<T, At>>(Path(path, step_to<T>(children, at)), child_at(columns, at), i,
+                              child_at(children, at));
+      });
+    }
+  }
+
+  /// A Target with the static values of element i, and with `load(Type<L>{}, matrix, shape)` for
+  /// each leaf.
+  template <class Target, class T, class Load>
+  static Target gather(const Stacked<T>& stacked, Index i, const Load& load) {
+    if constexpr (kind_of<T> == Kind::leaf) {
+      return load(Type<Target>{}, stacked.store_, stacked.extra_);
+    } else if constexpr (kind_of<T> == Kind::static_value) {
+      return stacked.store_[to_size(i)];
+    } else {
+      auto&& columns = children_of(stacked.store_);
+      const auto make = [&]<class At>(At at) {
+        return gather<ChildAt<Target, At>>(child_at(columns, at), i, load);
+      };
+      if constexpr (Declared<T>) {
+        return assemble<Target>(stacked.extra_[to_size(i)], make);
+      } else {
+        return assemble<Target>(stacked.store_, make);
+      }
+    }
+  }
+
+  template <class T>
+  static T element(const Stacked<T>& stacked, Index i) {
+    return gather<T>(stacked, i, [i]<class L>(Type<L> /*type*/, const auto& matrix, Shape shape) {
+      return generate_leaf<L>(shape, [&](Index k) { return matrix.coeff(i, k); });
+    });
+  }
+
+  /// Turns `into`, which is some element of `stacked`, into element i, reusing its memory.
+  template <class T>
+  static void refill(const Stacked<T>& stacked, Index i, T& into) {
+    if constexpr (kind_of<T> == Kind::leaf) {
+      for_each_coefficient(into, [&](Index k, auto& value) { value = stacked.store_.coeff(i, k); });
+    } else if constexpr (kind_of<T> == Kind::static_value && std::is_copy_assignable_v<T>) {
+      into = stacked.store_[to_size(i)];
+    } else if constexpr (kind_of<T> == Kind::static_value || Declared<T> ||
+                         !std::is_copy_assignable_v<T>) {
+      overwrite(into, element(stacked, i));
+    } else {
+      const auto fill = [&](const Path& /*path*/, auto& child, const auto& column) {
+        refill(column, i, child);
+      };
+      for_each_child(Path("vmap"), fill, into, stacked.store_);
+    }
+  }
+
+  /// The Stacked of `size` elements whose every column is `join(that column of each part)`.
+  template <class T, class Join>
+  static Stacked<T> combine(const Path& path, std::span<const Stacked<T>* const> parts, Index size,
+                            const Join& join) {
+    const Stacked<T>& first = *parts.front();
+    const auto joined = [&](auto pick) {
+      std::vector<const Bare<decltype(pick(first))>*> columns;
+      for (const Stacked<T>* part : parts) columns.push_back(&pick(*part));
+      return join(std::span(std::as_const(columns)));
+    };
+    const auto store_of = [](const Stacked<T>& part) -> auto& { return part.store_; };
+    for (const Stacked<T>* part : parts) {
+      if (!alike(first, *part)) {
+        fail("{}: the elements differ at {}: {} against {}", path.operation(), path.quoted(),
+             layout(first), layout(*part));
+      }
+    }
+    if constexpr (kind_of<T> == Kind::leaf || kind_of<T> == Kind::static_value) {
+      return {size, joined(store_of), first.extra_};
+    } else {
+      // A tuple of one, because the children come by value or by reference.
+      std::vector<std::tuple<decltype(children_of(first.store_))>> children;
+      for (const Stacked<T>* part : parts) children.emplace_back(children_of(part->store_));
+      auto store = assemble<Store<T>>(first.store_, [&]<class At>(At at) {
+        std::vector<const Stacked<ChildAt<T, At>>*> columns;
+        for (auto& all : children) columns.push_back(&child_at(std::get<0>(all), at));
+        const Path below(path, step_to<T>(std::get<0>(children.front()), at));
+        return combine<ChildAt<T, At>>(below, columns, size, join);
+      });
+      if constexpr (Declared<T>) {
+        return {size, std::move(store),
+                joined([](const Stacked<T>& part) -> auto& { return part.extra_; })};
+      } else {
+        return {size, std::move(store), {}};
+      }
+    }
+  }
+
+  /// Fails unless every column has `size` rows. A map or a write through `field` can break that.
+  template <class T>
+  static void require_whole(const Path& path, const Stacked<T>& stacked, Index size) {
+    const auto& store = stacked.store_;
+    if constexpr (kind_of<T> == Kind::leaf) {
+      if (store.rows() != size || store.cols() != stacked.extra_.size()) {
+        fail("{}: the column at {} is {} x {}, but must be {} x {}", path.operation(),
+             path.quoted(), store.rows(), store.cols(), size, stacked.extra_.size());
+      }
+    } else {
+      Index rows = stacked.size_;
+      if constexpr (kind_of<T> == Kind::static_value) rows = std::ssize(store);
+      if (rows != size) {
+        fail("{}: the column at {} has {} rows, but must have {}", path.operation(), path.quoted(),
+             rows, size);
+      }
+      if constexpr (kind_of<T> != Kind::static_value) {
+        auto&& columns = children_of(store);
+        for_each_place<T>(columns, [&](auto at) {
+          require_whole(Path(path, step_to<T>(columns, at)), child_at(columns, at), size);
+        });
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  static bool alike([[maybe_unused]] const Stacked<T>& a, [[maybe_unused]] const Stacked<T>& b) {
+    if constexpr (kind_of<T> == Kind::leaf) {
+      return a.extra_ == b.extra_;
+    } else if constexpr (kind_of<T> == Kind::collection) {
+      return Collection<Store<T>>::same_keys(a.store_, b.store_);
+    } else {
+      return true;
+    }
+  }
+
+  /// What `alike` compares, in words.
+  template <class T>
+  static std::string layout([[maybe_unused]] const Stacked<T>& stacked) {
+    if constexpr (kind_of<T> == Kind::leaf) {
+      return "shape " + stacked.extra_.text();
+    } else {
+      return describe(stacked.store_);
+    }
+  }
+
+  template <class T>
+  [[noreturn]] static void ragged(const Path& path, Index i, const std::string& found,
+                                  const Stacked<T>& stacked) {
+    fail("{}: element {} differs from the others at {}: {} against {}", path.operation(), i,
+         path.quoted(), found, layout(stacked));
+  }
+};
+
+}  // namespace detail
+}  // namespace pleach
