@@ -1,7 +1,9 @@
 // Everything that needs only Eigen and fmt. The headers io.hpp, mpi.hpp and cuda.hpp are opt-in.
 #pragma once
 
+#include <pleach/batch.hpp>
 #include <pleach/core.hpp>
+#include <pleach/data.hpp>
 #include <pleach/linalg.hpp>
 #include <pleach/pairwise.hpp>
 #include <pleach/scalar.hpp>
