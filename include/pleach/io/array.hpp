@@ -1,0 +1,177 @@
+// The body of a binary file: an array of any rank, seen as a matrix with one row per first index.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/io/element.hpp>
+#include <pleach/io/gzip.hpp>
+#include <pleach/io/input.hpp>
+#include <pleach/io/origin.hpp>
+#include <pleach/io/output.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace pleach {
+
+/// Options of `write_npy` and `write_idx`.
+struct WriteArrayOptions {
+  /// The shape to record, such as `{n, 28, 28}`, over the same values taken row by row. By default
+  /// it is `{n}` for a vector type and `{rows, cols}` for any other.
+  std::vector<Index> shape{};
+};
+
+namespace detail {
+
+/// The extents of an array, outermost first.
+using Extents = std::vector<Index>;
+
+/// "2, 3".
+inline std::string extents_text(const Extents& shape) {
+  std::string text;
+  for (const Index extent : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", extent);
+  return text;
+}
+
+/// The shape under which a matrix is stored.
+template <class Derived>
+Extents extents_of(const Eigen::DenseBase<Derived>& matrix) {
+  if (Derived::IsVectorAtCompileTime) return {matrix.size()};
+  return {matrix.rows(), matrix.cols()};
+}
+
+/// What a header says about the array that follows it.
+struct ArrayHeader {
+  Element element{};
+  Extents shape{};
+  std::endian byte_order = std::endian::little;
+  bool fortran_order = false;
+
+  [[nodiscard]] Index rows() const { return shape.empty() ? 1 : shape.front(); }
+
+  [[nodiscard]] Index cols() const {
+    Index product = 1;
+    for (std::size_t axis = 1; axis < shape.size(); ++axis) product *= shape[axis];
+    return product;
+  }
+
+  [[nodiscard]] Index size() const { return rows() * cols(); }
+  [[nodiscard]] std::uint64_t bytes() const { return to_size(size()) * element.size; }
+
+  /// Fails if any of the products above could overflow.
+  void validate(const Origin& origin) const {
+    Index room = std::numeric_limits<Index>::max() / 16;
+    for (const Index extent : shape) {
+      if (extent < 0 || extent > room) {
+        origin.fail("the shape [{}] is impossible", extents_text(shape));
+      }
+      room /= std::max<Index>(extent, 1);
+    }
+  }
+};
+
+/// Reads the next `out.size()` elements of an array.
+template <class S>
+void read_elements(Input& input, const ArrayHeader& header, std::span<S> out,
+                   const Origin& origin) {
+  const std::size_t size = header.element.size;
+  const std::size_t step = chunk_bytes / size;
+  std::string buffer(std::min(step, out.size()) * size, '\0');
+  for (std::size_t done = 0; done < out.size(); done += step) {
+    const std::size_t count = std::min(step, out.size() - done);
+    input.read({buffer.data(), count * size}, "data");
+    match_byte_order(buffer.data(), count, size, header.byte_order);
+    convert_elements(header.element, buffer.data(), count, &out[done],
+                     [&](std::size_t, const std::string& value) {
+                       origin.fail("it holds {}, which does not fit the type asked for, {}", value,
+                                   element_of<S>().name);
+                     });
+  }
+}
+
+/// Reads a row-major array into column-major storage, through a buffer of a few rows.
+template <class S>
+void read_rows(Input& input, const ArrayHeader& header, Eigen::Map<Matrix<S>> out,
+               const Origin& origin) {
+  if (out.size() == 0) return;
+  // At least 16 rows, so that whole cache lines are written.
+  const Index step = std::max<Index>(16, Index{chunk_bytes / sizeof(S)} / out.cols());
+  Matrix<S> buffer;
+  for (Index done = 0; done < out.rows(); done += step) {
+    buffer.resize(out.cols(), std::min(step, out.rows() - done));
+    read_elements<S>(input, header, {buffer.data(), to_size(buffer.size())}, origin);
+    out.middleRows(done, buffer.cols()) = buffer.transpose();
+  }
+}
+
+/// Where column `column` of a Fortran-order array goes when the later axes are flattened C's way.
+inline Index c_order_column(const Extents& shape, Index column) {
+  Index result = 0;
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
+    result = (result * shape[axis]) + (column % shape[axis]);
+    column /= shape[axis];
+  }
+  return result;
+}
+
+/// Reads the array that is the rest of the file.
+template <class S>
+Matrix<S> read_array(Input& input, const ArrayHeader& header) {
+  input.expect(header.bytes());
+  Matrix<S> result(header.rows(), header.cols());
+  if (header.fortran_order) {
+    for (Index j = 0; j < result.cols() && result.rows() > 0; ++j) {
+      S* const column = &result(0, c_order_column(header.shape, j));
+      read_elements<S>(input, header, {column, to_size(result.rows())}, input.origin());
+    }
+  } else {
+    read_rows<S>(input, header, {result.data(), result.rows(), result.cols()}, input.origin());
+  }
+  input.finish();
+  return result;
+}
+
+/// The header under which `matrix` is written.
+template <class Derived>
+ArrayHeader header_for(const Origin& origin, const Eigen::DenseBase<Derived>& matrix,
+                       const WriteArrayOptions& options) {
+  ArrayHeader header{.element = element_of<typename Derived::Scalar>(),
+                     .shape = options.shape.empty() ? extents_of(matrix) : options.shape};
+  header.validate(origin);
+  origin.require(header.size() == matrix.size(), "the shape [{}] does not fit a {} x {} matrix",
+                 extents_text(header.shape), matrix.rows(), matrix.cols());
+  return header;
+}
+
+/// Writes a matrix's values row by row.
+template <class Derived>
+void write_rows(Output& output, const Eigen::DenseBase<Derived>& matrix, std::endian byte_order) {
+  using S = typename Derived::Scalar;
+  const auto& values = matrix.derived().eval();
+  if (values.size() == 0) return;
+  const Index step = std::max<Index>(16, Index{chunk_bytes / sizeof(S)} / values.cols());
+  std::string buffer;
+  for (Index first = 0; first < values.rows(); first += step) {
+    const Index rows = std::min(step, values.rows() - first);
+    buffer.resize(to_size(rows * values.cols()) * sizeof(S));
+    for (Index j = 0; j < values.cols(); ++j) {
+      for (Index i = 0; i < rows; ++i) {
+        const S value = values(first + i, j);
+        std::memcpy(&buffer[to_size((i * values.cols()) + j) * sizeof(S)], &value, sizeof(S));
+      }
+    }
+    match_byte_order(buffer.data(), buffer.size() / sizeof(S), sizeof(S), byte_order);
+    output.write(buffer);
+  }
+}
+
+}  // namespace detail
+}  // namespace pleach

@@ -1,0 +1,95 @@
+// Writing CSV that reads back to the same bits.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/io/csv_cell.hpp>
+#include <pleach/io/element.hpp>
+#include <pleach/io/gzip.hpp>
+#include <pleach/io/origin.hpp>
+#include <pleach/io/output.hpp>
+#include <pleach/io/text.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace pleach {
+
+/// Options of `write_csv`.
+struct WriteCsvOptions {
+  /// A name for each column, in UTF-8; with none there is no header.
+  std::vector<std::string> names{};
+  /// One of , ; | a tab or a space.
+  char delimiter = ',';
+  /// '.' or ','.
+  char decimal = '.';
+};
+
+namespace detail {
+
+/// Every name is quoted. Excel takes a file for UTF-8 only if it has a byte-order mark.
+inline std::string csv_header_line(const WriteCsvOptions& options) {
+  std::string line;
+  for (const std::string& name : options.names) {
+    line += needs_text_guard(name) ? "\"'" : "\"";
+    for (const char c : name) line.append(c == '"' ? 2 : 1, c);
+    line += {'"', &name == &options.names.back() ? '\n' : options.delimiter};
+  }
+  if (!std::all_of(line.begin(), line.end(), is_ascii)) line.insert(0, utf8_bom);
+  return line;
+}
+
+/// The shortest spelling that reads back as `value`. A whole float gets .0, to show its kind.
+template <class T>
+void append_number(std::string& text, const T& value, char decimal) {
+  std::array<char, 64> buffer{};
+  char* const last = std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr;
+  const std::string_view digits(buffer.data(), last);
+  const bool bare = std::is_floating_point_v<T> && digits.find_first_of(".en") == digits.npos;
+  std::replace(buffer.data(), last, '.', decimal);
+  text += digits;
+  if (bare) text += {decimal, '0'};
+}
+
+inline void validate(const WriteCsvOptions& options, Index cols, const Origin& origin) {
+  origin.require(options.names.empty() || std::ssize(options.names) == cols,
+                 "{} names for {} columns", options.names.size(), cols);
+  origin.require(std::string_view(",;|\t ").find(options.delimiter) != std::string_view::npos,
+                 "the delimiter must be one of , ; | a tab or a space, not {}",
+                 excerpt({&options.delimiter, 1}));
+  origin.require(options.decimal == '.' || (options.decimal == ',' && options.delimiter != ','),
+                 "decimal must be '.', or ',' with another delimiter, not {}",
+                 excerpt({&options.decimal, 1}));
+}
+
+}  // namespace detail
+
+/// Writes a matrix as CSV, atomically. A name ending in .gz is gzipped. A column name that a
+/// spreadsheet would run as a formula or turn into a number is written after an apostrophe.
+template <Dense M>
+void write_csv(const std::filesystem::path& path, const M& matrix,
+               const WriteCsvOptions& options = {}) {
+  detail::Output output("write_csv", path);
+  const auto& values = matrix.eval();
+  detail::validate(options, values.cols(), output.origin());
+  std::string text = detail::csv_header_line(options);
+  for (Index i = 0; i < values.rows(); ++i) {
+    for (Index j = 0; j < values.cols(); ++j) {
+      detail::append_number(text, detail::widen(values(i, j)), options.decimal);
+      text += j + 1 < values.cols() ? options.delimiter : '\n';
+    }
+    if (text.size() >= detail::chunk_bytes) {
+      output.write(text);
+      text.clear();
+    }
+  }
+  output.write(text);
+  output.commit();
+}
+
+}  // namespace pleach

@@ -1,0 +1,149 @@
+// The number types that files hold, their names in each format, and conversions between them.
+#pragma once
+
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace pleach::detail {
+
+/// One row of the table below.
+struct Element {
+  char kind = 0;  ///< NumPy's letter (b, i, u or f), or B for bfloat16.
+  std::size_t size = 0;
+  std::string_view name;  ///< As safetensors spells it.
+  char idx_code = 0;      ///< Zero where IDX has no such type.
+
+  friend constexpr bool operator==(const Element&, const Element&) = default;
+};
+
+inline constexpr auto elements = std::to_array<Element>({
+    {'b', 1, "BOOL", 0},
+    {'u', 1, "U8", 0x08},
+    {'i', 1, "I8", 0x09},
+    {'u', 2, "U16", 0},
+    {'i', 2, "I16", 0x0B},
+    {'u', 4, "U32", 0},
+    {'i', 4, "I32", 0x0C},
+    {'u', 8, "U64", 0},
+    {'i', 8, "I64", 0},
+    {'f', 2, "F16", 0},
+    {'B', 2, "BF16", 0},
+    {'f', 4, "F32", 0x0D},
+    {'f', 8, "F64", 0x0E},
+});
+
+/// The first element type that `matches`, or one of size 0.
+template <class Predicate>
+constexpr Element find_element(Predicate matches) {
+  const auto found = std::find_if(elements.begin(), elements.end(), matches);
+  return found != elements.end() ? *found : Element{};
+}
+
+template <class S>
+constexpr char element_kind() {
+  if (std::is_same_v<S, bool>) return 'b';
+  if (std::is_integral_v<S>) return std::is_signed_v<S> ? 'i' : 'u';
+  if (std::is_floating_point_v<S> || std::is_same_v<S, Eigen::half>) return 'f';
+  return std::is_same_v<S, Eigen::bfloat16> ? 'B' : '\0';
+}
+
+/// The element type that stores S.
+template <class S>
+constexpr Element element_of() {
+  constexpr Element element = find_element(
+      [](const Element& e) { return e.kind == element_kind<S>() && e.size == sizeof(S); });
+  static_assert(element.size != 0,
+                "pleach: files hold bool, integers of up to 64 bits and floats of 16, 32 or 64 "
+                "bits; cast the values to one of those");
+  return element;
+}
+
+/// Calls `f(T{})` with the C++ type T of an element. Bytes stand in for bool, of which a file may
+/// hold any bit pattern.
+template <class F>
+void with_element(const Element& element, F f) {
+  const auto visit = [&]<class... T>(T... zero) {
+    return ((element == element_of<T>() && (f(zero), true)) || ...);
+  };
+  if (!visit(std::int8_t{}, std::uint16_t{}, std::int16_t{}, std::uint32_t{}, std::int32_t{},
+             std::uint64_t{}, std::int64_t{}, Eigen::half{0.0F}, Eigen::bfloat16{0.0F}, float{},
+             double{})) {
+    f(std::uint8_t{});
+  }
+}
+
+/// A value of any element type as a built-in number, without loss.
+template <class T>
+auto widen(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return +value;
+  } else {
+    return static_cast<float>(value);
+  }
+}
+
+/// Whether S can stand for `value`: exactly if S is an integer, and without overflow if not.
+template <class S, class T>
+bool represents(const T& value) {
+  using Range = std::numeric_limits<S>;
+  if constexpr (std::is_integral_v<S> && std::is_integral_v<T>) {
+    return std::cmp_less_equal(+Range::min(), value) && std::cmp_less_equal(value, +Range::max());
+  } else if constexpr (std::is_integral_v<S>) {
+    return is_finite(value) && value == std::trunc(value) &&
+           value >= static_cast<T>(Range::min()) && value < std::ldexp(T{1}, Range::digits);
+  } else if constexpr (sizeof(S) >= sizeof(T) || (std::is_integral_v<T> && sizeof(S) >= 4)) {
+    return true;
+  } else {
+    return !is_finite(value) ||
+           std::abs(static_cast<double>(value)) <= static_cast<double>(widen(Range::max()));
+  }
+}
+
+/// The S nearest to a built-in number that it `represents`.
+template <class S, class T>
+S narrow(const T& value) {
+  if constexpr (std::is_arithmetic_v<S>) {
+    return static_cast<S>(value);
+  } else {
+    return S(static_cast<float>(value));
+  }
+}
+
+/// Reverses the bytes of each of `count` elements unless `order` is the machine's.
+inline void match_byte_order(char* bytes, std::size_t count, std::size_t size, std::endian order) {
+  if (order == std::endian::native || size == 1) return;
+  for (std::size_t k = 0; k < count; ++k)
+    std::reverse(bytes + (k * size), bytes + ((k + 1) * size));
+}
+
+/// Converts `count` elements in the machine's byte order. The first that S cannot stand for goes to
+/// `refuse(k, text)`, which must throw.
+template <class S, class Refuse>
+void convert_elements(const Element& element, const char* bytes, std::size_t count, S* out,
+                      Refuse refuse) {
+  with_element(element, [&]<class T>(T stored) {
+    for (std::size_t k = 0; k < count; ++k) {
+      std::memcpy(static_cast<void*>(&stored), bytes + (k * sizeof(T)), sizeof(T));
+      const auto value = widen(stored);
+      if (!represents<S>(value)) refuse(k, fmt::to_string(value));
+      out[k] = narrow<S>(value);
+    }
+  });
+}
+
+}  // namespace pleach::detail

@@ -1,0 +1,73 @@
+// Errors that name the operation and the file.
+#pragma once
+
+#include <pleach/core/error.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace pleach::detail {
+
+/// A path as UTF-8, for messages.
+inline std::string path_text(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+/// Text from a file, made fit for a message: in quotes, short, and without control characters.
+inline std::string excerpt(std::string_view text, std::size_t longest = 40) {
+  std::size_t size = std::min(text.size(), longest);
+  const auto inside_character = [&] {
+    return (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U;
+  };
+  while (size > 0 && size < text.size() && inside_character()) --size;
+  std::string shown(text.substr(0, size));
+  std::replace_if(shown.begin(), shown.end(), [](unsigned char c) { return c < ' '; }, '?');
+  return fmt::format("\"{}{}\"", shown, size < text.size() ? "..." : "");
+}
+
+/// What the last failed system call reported.
+inline std::string system_reason() { return std::generic_category().message(errno); }
+
+/// The start of every message about one file: "read_matrix: points.csv".
+class Origin {
+ public:
+  Origin(std::string_view operation, const std::filesystem::path& path)
+      : prefix_(fmt::format("{}: {}", operation, path_text(path))) {}
+
+  /// What a message from here says after the operation and the file.
+  [[nodiscard]] std::string reason(const Error& error) const {
+    const std::string_view message = error.what();
+    return std::string(message.substr(message.find(prefix_) + prefix_.size() + 2));
+  }
+
+  /// The origin of messages about one part of the file.
+  [[nodiscard]] Origin within(std::string_view part) const {
+    Origin inner = *this;
+    inner.prefix_.append(": ").append(part);
+    return inner;
+  }
+
+  template <class... Args>
+  [[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) const {
+    detail::fail("{}: {}", prefix_, fmt::vformat(message, fmt::make_format_args(args...)));
+  }
+
+  template <class... Args>
+  void require(bool condition, fmt::format_string<const Args&...> message,
+               const Args&... args) const {
+    if (!condition) fail(message, args...);
+  }
+
+ private:
+  std::string prefix_;
+};
+
+}  // namespace pleach::detail

@@ -1,0 +1,260 @@
+#include <pleach/core/random.hpp>
+#include <pleach/io.hpp>
+
+#include "io/support.hpp"
+
+#include <clocale>
+#include <cstdint>
+#include <locale>
+#include <string>
+#include <vector>
+
+using namespace std::string_literals;
+
+namespace {
+
+using Names = std::vector<std::string>;
+
+template <class S = double>
+pl::Table<S> csv(std::string_view text, const pl::ReadOptions& options = {}) {
+  const Scratch scratch;
+  return pl::read_csv<S>(scratch.write("t.csv", text), options);
+}
+
+bool reads_as(std::string_view text, const Eigen::MatrixXd& expected,
+              const pl::ReadOptions& options = {}) {
+  return same(csv(text, options).values(), expected);
+}
+
+std::string utf16(std::u16string_view text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    const std::string pair = pl::detail::little_endian_bytes(unit, 2);
+    bytes += big_endian ? std::string{pair[1], pair[0]} : pair;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+TEST_CASE("an ordinary file gives the same numbers as a clean one") {
+  const std::string text = GENERATE(
+      as<std::string>{}, "1.5,-2\n3,4000.25\n", "x,y\n1.5,-2\n3,4000.25",
+      "x;y\r\n1.5;-2\r\n3;4000.25\r\n", "x\ty\r1.5\t-2\r3\t4000.25\r",
+      "  x   y\n  1.5 \t-2\n  3   4000.25  \n", "1.5|-2\n3|4000.25\n",
+      "x, y\n1.5, -2\n3,\t4000.25\n", "x;y\n1,5;-2\n3;4000,25\n", "1,5\t-2\n3\t4000,25\n",
+      "1,5 -2\n3 4000,25\n", "\"1,5\",-2\n3,\"4000,25\"\n", "1,5;-2\n3;4.000,25\n",
+      "1.5,-2\n3,\"4,000.25\"\n", "1,5;-2\n3;4\u00A0000,25\n", "1.5;-2\n3;4'000.25\n",
+      "+1.5,\u22122\n3.,.400025E+4\n", "\"x\",\"y\"\n\"1.5\", \"-2\"\n\" 3 \",\"4000.25\"\n",
+      "\"two\nlines\",\"a \"\"b\"\", c\"\n1.5,-2\n3,4000.25\n", "\uFEFF1.5,-2\n3,4000.25\n",
+      "sep=;\nx;y\n1,5;-2\n3;4000,25\n", "x,y,\n1.5,-2,\n3,4000.25,\n,,\n,,\n",
+      ",,\n,x,y\n,1.5,-2\n,3,4000.25\n", "\n\nx,y\n\n1.5,-2\n  \n3,4000.25\n\n\x1A",
+      "# made \"today\n# 1,2\n1.5,-2\n#7,8\n3,4000.25  # checked\n#end",
+      "1.5 -2 # a b\n3 4000.25\n", "Report 2024\nx,y\n1.5,-2\n3,4000.25\n",
+      "Report,\n,\nx,y\n1.5,-2\n3,4000.25\n", "Results, final\nx,y\n1.5,-2\n3,4000.25\n",
+      "Run 3 of 4\nx y\n1.5 -2\n3 4000.25\n", "Samples;2\nRate;50;Hz\n\nx;y\n1,5;-2\n3;4000,25\n",
+      "Report\n1.5,-2\n3,4000.25\n", "x,2theta\n1.5,-2\n3,4000.25\n",
+      "disk 5\",y\n1.5\u00A0,-2\n3,4000.25\n");
+  CAPTURE(text);
+  CHECK(reads_as(text, Eigen::MatrixXd{{1.5, -2}, {3, 4000.25}}));
+}
+
+TEST_CASE("names are found in every encoding") {
+  const std::u16string wide = u"\u00B0C\t\u20AC\U0001F600\r\n1\t2\r\n";
+  for (const bool big_endian : {false, true}) {
+    for (const std::u16string& text : {wide, u'\uFEFF' + wide}) {
+      const pl::Table table = csv(utf16(text, big_endian));
+      CHECK(table.names() == Names{"\u00B0C", "\u20AC\U0001F600"});
+      CHECK(same(table.values(), Eigen::MatrixXd{{1, 2}}));
+    }
+  }
+  CHECK(csv("\xB0"
+            "C;\x80\n1;2\n")
+            .names() == Names{"\u00B0C", "\u20AC"});
+  CHECK(csv("\uFEFF\u00B0C;\u20AC\n1;2\n").names() == Names{"\u00B0C", "\u20AC"});
+  CHECK_THROWS_WITH(csv(utf16(u"\uFEFF1,2\n3,45", false).substr(0, 17)), says("line 2, column 2"));
+}
+
+TEST_CASE("files of one row or one column are read") {
+  CHECK(reads_as("7", Eigen::MatrixXd{{7}}));
+  CHECK(reads_as("1,2,3", Eigen::MatrixXd{{1, 2, 3}}));
+  CHECK(reads_as("1,2\n3,4\n", Eigen::MatrixXd{{1, 2}, {3, 4}}));
+  CHECK(reads_as("mass in kg\n1.5\n\n2\n", Eigen::Vector2d(1.5, 2)));
+  CHECK(reads_as("Report\n\"\"\nmass\n\"1,5\"\n2\n", Eigen::Vector2d(1.5, 2)));
+  CHECK(reads_as("0,1\n0.5,0.9\n1.5,0.1\n", Eigen::MatrixXd{{0, 1}, {0.5, 0.9}, {1.5, 0.1}}));
+}
+
+TEST_CASE("columns are chosen by name or position, and the others may hold anything") {
+  const std::string text = "city,Mass,x\n\"Oslo, N\",1,2\nRoom 101 A,3,4\n,5,6\n";
+  const pl::Table table = csv(text, {.columns = {"x", 1}});
+  CHECK(same(table.values(), Eigen::MatrixXd{{2, 1}, {4, 3}, {6, 5}}));
+  CHECK(table.names() == Names{"x", "Mass"});
+  CHECK(table.column("mass") == Eigen::Vector3d(1, 3, 5));
+  CHECK(reads_as(text, Eigen::Vector3d(2, 4, 6), {.columns = {-1}}));
+  CHECK(reads_as("a,1\nb,2\n", Eigen::Vector2d(1, 2), {.columns = {1}}));
+  CHECK(reads_as("id,2020,2021\na,1,2\n", Eigen::MatrixXd{{2}}, {.columns = {"2021"}}));
+  CHECK(reads_as("a,A\n1,2\n", Eigen::MatrixXd{{2}}, {.columns = {"A"}}));
+  CHECK(same(pl::read_matrix(fixture("savetxt.txt"), {.columns = {"a", "b", "c"}}),
+             one_to_six() / 3));
+
+  CHECK_THROWS_WITH(csv(text),
+                    says("t.csv: line 2, column 1 (\"city\"): \"Oslo, N\" is not a number"));
+  CHECK_THROWS_WITH(csv(text, {.columns = {"y"}}),
+                    says("no column is named \"y\"") && says("\"Mass\""));
+  CHECK_THROWS_WITH(csv(text, {.columns = {3}}), says("position 3: it has 3 columns"));
+  CHECK_THROWS_WITH(csv("a,a\n1,2\n", {.columns = {"a"}}), says("2 columns are named"));
+  CHECK_THROWS_WITH(csv("1,2\n", {.columns = {"a"}}), says("no column names"));
+}
+
+TEST_CASE("a header that is one name short serves by position only") {
+  const std::string text =
+      "Date,Decimal,Mean\n1990-01,1990.04,353.5,-01\n1990-02,1990.12,354.5,-01\n";
+  const pl::Table table = csv(text, {.columns = {1, 2}});
+  CHECK(same(table.values(), Eigen::MatrixXd{{1990.04, 353.5}, {1990.12, 354.5}}));
+  CHECK(table.names().empty());
+  CHECK_THROWS_WITH(csv(text), says("has 3 names, but line 2 has 4 cells") && says("by position"));
+  CHECK_THROWS_WITH(csv(text, {.columns = {"Mean"}}), says("by position"));
+  CHECK_THROWS_WITH(csv("x,y\n1,5,2,5\n"), says("has 2 names"));
+}
+
+TEST_CASE("a doubtful file is an error whose option settles it") {
+  struct Case {
+    std::string text;
+    std::string message;
+    pl::ReadOptions options;
+    Eigen::MatrixXd expected;
+  };
+  using M = Eigen::MatrixXd;
+  const std::vector<Case> cases{
+      {"1,234\t5\n", "line 1, column 1: \"1,234\" could have", {.decimal = ','}, M{{1.234, 5}}},
+      {"\"1,234\",5\n", ".decimal", {.decimal = '.'}, M{{1234, 5}}},
+      {"1.5\t2,345\n",
+       "column 2: \"2,345\" may have a thousands",
+       {.decimal = '.'},
+       M{{1.5, 2345}}},
+      {"1;1.250\n2;980\n", "line 1, column 2", {.decimal = ','}, M{{1, 1250}, {2, 980}}},
+      {"1,5;2 345,5\n", "Set .decimal = ','", {.decimal = ','}, M{{1.5, 2345.5}}},
+      {"mass\n1,5\n2,25\n", "one number or two", {.decimal = ','}, M{{1.5}, {2.25}}},
+      {"1,05\n2,25\n", "one number or two", {.delimiter = ','}, M{{1, 5}, {2, 25}}},
+      {"1\n2,5\n3\n", "line 2", {.decimal = ','}, M{{1}, {2.5}, {3}}},
+      {"x,2020\n1,2\n", ".header_rows", {.header_rows = 1}, M{{1, 2}}},
+      {"0,1\n0.5,0.9\n-0.5,0.1\n", "pandas", {.header_rows = 1}, M{{0.5, 0.9}, {-0.5, 0.1}}},
+      {",0\n0,1.5\n", ".header_rows = 1", {.header_rows = 1}, M{{0, 1.5}}},
+      {"t,T\ns,K\n1,2\n", "lines 1 and 2", {.header_rows = 2}, M{{1, 2}}},
+      {"x\noops\n1\n", ".skip_lines = {2}", {.skip_lines = {2}}, M{{1}}},
+      {"Run,3\n1,2\n4,5\n", "line 1, column 1", {.skip_first = 1}, M{{1, 2}, {4, 5}}},
+      {"1,2\n3,4\nTotal,6\n", ".skip_lines = {3}", {.skip_lines = {3}}, M{{1, 2}, {3, 4}}},
+      {"a,1\nTotal,1\n", "line 1", {.columns = {1}, .keep_total = true}, M{{1}, {1}}},
+      {"1,2\n% note\n3,4\n", "line 2", {.comment = "%"}, M{{1, 2}, {3, 4}}},
+      {"1,\n3,4\n", "line 1, column 2", {.missing = 0}, M{{1, 0}, {3, 4}}},
+      {"x,y\n1,bad\n-999,4\n",
+       ".missing_words",
+       {.missing = 9, .missing_words = {"bad", "-999"}},
+       M{{1, 9}, {9, 4}}},
+      {"1:2\n", "no row of numbers", {.delimiter = ':'}, M{{1, 2}}},
+  };
+  for (const auto& [text, message, options, expected] : cases) {
+    CAPTURE(text);
+    CHECK_THROWS_WITH(csv(text), says("t.csv") && says(message));
+    CHECK(reads_as(text, expected, options));
+  }
+}
+
+TEST_CASE("a bad cell is reported wherever it is, and never passed over") {
+  const std::string cell = GENERATE(as<std::string>{}, "", "NA", "nan", "#N/A", "#DIV/0!", "oops",
+                                    "12kg", "5%", "0x10", "1.2.3", "1e", "--1", "+-1", "\"1");
+  for (const std::string header : {"", "a,b\n", "Title\n\na,b\n"}) {
+    for (int bad = 0; bad < 6; ++bad) {
+      std::string text = header;
+      for (int k = 0; k < 6; ++k) text += (k == bad ? cell : "1.5") + (k % 2 == 0 ? "," : "\n");
+      const auto line = std::count(header.begin(), header.end(), '\n') + (bad / 2) + 1;
+      CAPTURE(text);
+      CHECK_THROWS_WITH(csv(text), says(fmt::format("line {}, column {}", line, (bad % 2) + 1)));
+    }
+  }
+}
+
+TEST_CASE("rows that could be data are not taken for titles, headers or comments") {
+  CHECK_THROWS_WITH(csv("NA,NA\n1,2\n"), says("line 1, column 1"));
+  CHECK_THROWS_WITH(csv("1kg,2kg\n1,2\n"), says("line 1, column 1"));
+  CHECK_THROWS_WITH(csv("a,b\n1,2\na,b\n3,4\n"), says("line 3, column 1"));
+  CHECK_THROWS_WITH(csv("a,b\nnote\n1,2\n"), says("line 2"));
+  CHECK_THROWS_WITH(csv("1,2\n3,4,5\n6,7,8\n"), says("line 2, column 3"));
+  CHECK_THROWS_WITH(csv("1.5,2\n3\n"), says("line 2, column 2"));
+  CHECK_THROWS_WITH(csv("x\n1\n\"\"\n2\n"), says("line 3, column 1"));
+  CHECK_THROWS_WITH(csv("1,5;2.5\n"), says("decimal mark"));
+  CHECK_THROWS_WITH(csv("\"a\r\nb\",c\r\n1,2\r\n3,x\r\n"), says("line 4, column 2"));
+  CHECK_THROWS_WITH(csv("a,1\nTotal,1\n", {.columns = {1}}), says("line 2") && says("a sum"));
+  CHECK_THROWS_WITH(csv("red,1\n#ff0,2\n", {.columns = {1}}), says(".comment"));
+  CHECK(reads_as("red,1\n#ff0,2\n", Eigen::Vector2d(1, 2), {.columns = {1}, .comment = ""}));
+  CHECK_THROWS_WITH(csv("# 1,2\n\n"), says("only empty"));
+  CHECK_THROWS_WITH(csv("1", {.decimal = ';'}), says("decimal must be"));
+
+  // Past the rows that are sampled.
+  std::string margin;
+  for (int i = 0; i < 100; ++i) margin += ",1,\n";
+  CHECK_THROWS_WITH(csv(margin + "2,1,\n"), says("line 101, column 1"));
+  CHECK_THROWS_WITH(csv(margin + ",1,2\n"), says("line 101, column 3"));
+}
+
+TEST_CASE("numbers are read exactly in the type asked for") {
+  CHECK(csv<std::int64_t>("9007199254740993\n").values()(0) == 9'007'199'254'740'993);
+  CHECK(csv<int>("12.0;1e3;+4\n").values() == Eigen::RowVector3i(12, 1000, 4));
+  CHECK_THROWS_WITH(csv<int>("1\n1.5\n"), says("line 2, column 1: \"1.5\" does not fit"));
+  CHECK_THROWS_WITH(csv<int>("3000000000\n"), says("I32"));
+  CHECK_THROWS_WITH(csv<int>("1,NA\n", {.missing = 0.5}), says("missing is 0.5"));
+  CHECK_THROWS_WITH(csv<float>("1e39\n"), says("F32"));
+  CHECK_THROWS_WITH(csv("0.001e400\n"), says("F64"));
+  CHECK(csv<float>("1e-60,-1000e-999\n").values().isZero(0));
+  CHECK(!pl::detail::is_finite(csv("1,-inf\n").values()(1)));
+}
+
+TEST_CASE("the locale changes nothing") {
+  struct German : std::numpunct<char> {
+    [[nodiscard]] char do_decimal_point() const override { return ','; }
+  };
+  const std::locale before = std::locale::global(std::locale(std::locale::classic(), new German));
+  std::setlocale(LC_NUMERIC, "de_DE.UTF-8");  // Where it is installed.
+  const Scratch scratch;
+  pl::write_csv(scratch / "a.csv", csv("1.5\n").values());
+  std::setlocale(LC_NUMERIC, "C");
+  std::locale::global(before);
+  CHECK(bytes_in(scratch / "a.csv") == "1.5\n");
+}
+
+TEST_CASE("what is written reads back to the same bits") {
+  const Scratch scratch;
+  pl::Random random(pl::Key{1});
+  Eigen::MatrixXd values(200, 3);
+  for (double& value : values.reshaped()) {
+    value = std::ldexp(random.normal(), static_cast<int>(random.below(1800)) - 900);
+  }
+  values.row(0) << 0, 1, 2;
+  for (const pl::WriteCsvOptions& options :
+       {pl::WriteCsvOptions{}, {.delimiter = ' '}, {.delimiter = ';', .decimal = ','}}) {
+    pl::write_csv(scratch / "a.csv.gz", values, options);
+    CHECK(same(pl::read_matrix(scratch / "a.csv.gz"), values));
+  }
+  pl::write_csv(scratch / "a.csv", one_to_six().cast<std::uint8_t>(), {.names = {"a", "b", "c"}});
+  CHECK(bytes_in(scratch / "a.csv") == "\"a\",\"b\",\"c\"\n1,2,3\n4,5,6\n");
+  CHECK_THROWS_WITH(pl::write_csv(scratch / "b", values, {.names = {"a"}}), says("1 names for 3"));
+  CHECK_THROWS_WITH(pl::write_csv(scratch / "b", values, {.decimal = ','}),
+                    says("another delimiter"));
+}
+
+TEST_CASE("column names stay text in a spreadsheet, and come back as they were") {
+  const Scratch scratch;
+  const auto header_of = [&](const std::string& name) {
+    pl::write_csv(scratch / "a.csv", Eigen::MatrixXd{{1, 2}}, {.names = {name, name}});
+    CHECK(pl::read_csv(scratch / "a.csv").names() == Names{name, name});
+    return bytes_in(scratch / "a.csv");
+  };
+  for (const std::string name : {"=1+1", "+x", "-x", "@SUM(A1)", "\t=1", " =1", "007", "1-2", "1e5",
+                                 "TRUE", "SEPT2", "#N/A", "inf", "NA", "", "'=1"}) {
+    CAPTURE(name);
+    CHECK(header_of(name).starts_with("\"'" + name));
+  }
+  CHECK(header_of("a \"b\",;\nc").starts_with("\"a \"\"b\"\",;\nc\","));
+  CHECK(header_of("'tis").starts_with("\"'tis\""));
+  CHECK(header_of("\u00B0C").starts_with("\uFEFF\"\u00B0C\""));
+}
