@@ -5,6 +5,8 @@
 #include <pleach/io/csv_write.hpp>
 #include <pleach/io/idx.hpp>
 #include <pleach/io/limits.hpp>
+#include <pleach/io/load.hpp>
 #include <pleach/io/matrix.hpp>
 #include <pleach/io/npy.hpp>
 #include <pleach/io/read_options.hpp>
+#include <pleach/io/save.hpp>

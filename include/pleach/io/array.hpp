@@ -99,8 +99,7 @@ void read_elements(Input& input, const ArrayHeader& header, std::span<S> out,
 
 /// Reads a row-major array into column-major storage, through a buffer of a few rows.
 template <class S>
-void read_rows(Input& input, const ArrayHeader& header, Eigen::Map<Matrix<S>> out,
-               const Origin& origin) {
+void read_rows(Input& input, const ArrayHeader& header, Matrix<S>& out, const Origin& origin) {
   if (out.size() == 0) return;
   // At least 16 rows, so that whole cache lines are written.
   const Index step = std::max<Index>(16, Index{chunk_bytes / sizeof(S)} / out.cols());
@@ -133,7 +132,7 @@ Matrix<S> read_array(Input& input, const ArrayHeader& header) {
       read_elements<S>(input, header, {column, to_size(result.rows())}, input.origin());
     }
   } else {
-    read_rows<S>(input, header, {result.data(), result.rows(), result.cols()}, input.origin());
+    read_rows(input, header, result, input.origin());
   }
   input.finish();
   return result;
@@ -168,7 +167,8 @@ void write_rows(Output& output, const Eigen::DenseBase<Derived>& matrix, std::en
         std::memcpy(&buffer[to_size((i * values.cols()) + j) * sizeof(S)], &value, sizeof(S));
       }
     }
-    match_byte_order(buffer.data(), buffer.size() / sizeof(S), sizeof(S), byte_order);
+    constexpr std::size_t size = sizeof(typename Eigen::NumTraits<S>::Real);
+    match_byte_order(buffer.data(), buffer.size() / size, size, byte_order);
     output.write(buffer);
   }
 }

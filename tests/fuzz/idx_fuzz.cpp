@@ -1,0 +1,20 @@
+// The IDX parser, and the gzip stream under it.
+#include <pleach/io/idx.hpp>
+
+#include "fuzz/support.hpp"
+
+namespace {
+
+template <class S>
+void parse(pleach::detail::Input& input) {
+  const pleach::detail::ArrayHeader header = pleach::detail::read_idx_header(input);
+  insist(pleach::detail::read_array<S>(input, header).size() == header.size());
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try_parser(data, size, parse<float>);
+  try_parser(data, size, parse<std::int32_t>);
+  return 0;
+}
