@@ -1,0 +1,144 @@
+// One HTTP transfer into a file, through libcurl.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/progress.hpp>
+#include <pleach/io/download/options.hpp>
+#include <pleach/io/output.hpp>
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace pleach::detail {
+
+struct TransferFault {
+  std::string reason;
+  bool lasting = false;  ///< Whether asking again would get the same.
+};
+
+/// A fault of the server or the network is returned. One of ours, such as a full disk or a
+/// cancellation, is thrown, for no other mirror would mend it.
+class Transfer {
+ public:
+  Transfer(AtomicFile& file, const DownloadOptions& options) : file_(&file), options_(&options) {
+    static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+    if (started == CURLE_OK) handle_.reset(curl_easy_init());
+    file.origin().require(handle_ != nullptr, "libcurl could not start");
+  }
+
+  std::optional<TransferFault> run(const std::string& url) {
+    std::array<char, CURL_ERROR_SIZE> message{};
+    set(CURLOPT_URL, url.c_str());
+#if LIBCURL_VERSION_NUM >= 0x075500
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    set(CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
+#endif
+    if (options_->proxy) set(CURLOPT_PROXY, options_->proxy->c_str());
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    set(CURLOPT_FAILONERROR, 1L);
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_USERAGENT, "pleach");
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(options_->timeout.count()));
+    set(CURLOPT_ERRORBUFFER, message.data());
+    set(CURLOPT_WRITEFUNCTION, &on_data);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_XFERINFOFUNCTION, &on_progress);
+    set(CURLOPT_XFERINFODATA, this);
+    set(CURLOPT_NOPROGRESS, 0L);
+
+    const CURLcode code = curl_easy_perform(handle_.get());
+    set(CURLOPT_ERRORBUFFER, static_cast<char*>(nullptr));
+    if (thrown_) std::rethrow_exception(thrown_);
+    if (fault_ || code == CURLE_OK) return fault_;
+    long status = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
+    const bool refused = status >= 400 && status < 500 && status != 408 && status != 429;
+    return TransferFault{message[0] != 0 ? message.data() : curl_easy_strerror(code),
+                         refused || code == CURLE_UNSUPPORTED_PROTOCOL ||
+                             code == CURLE_URL_MALFORMAT || code == CURLE_TOO_MANY_REDIRECTS};
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Cleanup {
+    void operator()(CURL* handle) const { curl_easy_cleanup(handle); }
+  };
+
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    const CURLcode code = curl_easy_setopt(handle_.get(), option, value);
+    file_->origin().require(code == CURLE_OK, "libcurl refused an option: {}",
+                            curl_easy_strerror(code));
+  }
+
+  /// Runs `step`, and says whether to go on. No exception may pass through libcurl's frames.
+  template <class Step>
+  static bool guarded(void* self, Step step) noexcept {
+    Transfer& transfer = *static_cast<Transfer*>(self);
+    try {
+      if (!transfer.thrown_) step(transfer);
+    } catch (...) {
+      transfer.thrown_ = std::current_exception();
+    }
+    return !transfer.thrown_ && !transfer.fault_;
+  }
+
+  static std::size_t on_data(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
+    return guarded(self, [&](Transfer& transfer) { transfer.store({bytes, count}); }) ? count : 0;
+  }
+
+  static int on_progress(void* self, curl_off_t total, curl_off_t /*done*/, curl_off_t /*to_send*/,
+                         curl_off_t /*sent*/) {
+    return guarded(self, [&](Transfer& transfer) { transfer.watch(total); }) ? 0 : 1;
+  }
+
+  void store(std::string_view bytes) {
+    received_ += bytes.size();
+    if (fits(received_)) file_->write(bytes);
+  }
+
+  void watch(curl_off_t total) {
+    fits(static_cast<std::uint64_t>(total));
+    if (received_ >= milestone_ + 1024) {
+      milestone_ = received_;
+      milestone_time_ = Clock::now();
+    } else if (std::chrono::duration<double>(Clock::now() - milestone_time_) > options_->timeout) {
+      fault_ = {fmt::format("timed out after {} ms without progress", options_->timeout.count())};
+    }
+    report(options_->progress, {.operation = "download_mnist",
+                                .done = static_cast<Index>(received_),
+                                .total = static_cast<Index>(total)});
+  }
+
+  bool fits(std::uint64_t bytes) {
+    const std::uint64_t limit = options_->limits.max_stream_bytes;
+    if (bytes > limit) {
+      fault_ = {fmt::format("it runs past limits.max_stream_bytes, which is {}", limit), true};
+    }
+    return bytes <= limit;
+  }
+
+  AtomicFile* file_;
+  const DownloadOptions* options_;
+  std::unique_ptr<CURL, Cleanup> handle_;
+  std::uint64_t received_ = 0;
+  std::uint64_t milestone_ = 0;  // What had been received when progress was last seen.
+  Clock::time_point milestone_time_ = Clock::now();
+  std::optional<TransferFault> fault_;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace pleach::detail
