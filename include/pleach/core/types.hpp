@@ -13,6 +13,11 @@
 #define PLEACH_HOST_DEVICE
 #endif
 
+// fmt 9 and 10 turn constexpr off for nvcc but leave consteval on, which cannot compile as C++20.
+#if defined(__NVCC__) && !defined(FMT_USE_CONSTEXPR) && !__has_include(<fmt/base.h>)
+#define FMT_USE_CONSTEXPR 1
+#endif
+
 namespace pleach {
 
 namespace detail {

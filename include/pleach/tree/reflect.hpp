@@ -191,6 +191,12 @@ struct Address {
 template <class T>
 Address(T*) -> Address<std::remove_const_t<T>>;
 
+template <class T, std::size_t I>
+constexpr auto field_address() {
+  const auto fields = Arity<field_count<T>>::tie(unbuilt<T>.object);
+  return Address{&std::get<I>(fields)};
+}
+
 /// The compiler's description of this function, which ends by naming the member in `Member`.
 template <auto Member>
 const char* signature_with() {
@@ -206,8 +212,7 @@ inline std::string_view last_identifier(std::string_view text) {
 /// The name of field I of an aggregate.
 template <class T, std::size_t I>
 std::string_view field_name() {
-  return last_identifier(
-      signature_with<Address{&std::get<I>(Arity<field_count<T>>::tie(unbuilt<T>.object))}>());
+  return last_identifier(signature_with<field_address<T, I>()>());
 }
 
 }  // namespace pleach::detail

@@ -158,7 +158,7 @@ void walk(const Path& path, F&& f, T& tree, const Us&... others) {
   }
 }
 
-template <class Target, class Stop = StopAt<>, class F, class T, class... Us>
+template <class Target, class Stop, class F, class T, class... Us>
 Target build(const Path& path, F&& f, const T& tree, const Us&... others);
 
 template <class Target, class Stop, class F, class T, class... Us>
@@ -174,7 +174,7 @@ Target build_children(const Path& path, F& f, const T& node, const Us&... others
 
 /// The tree of type Target with the structure of `tree`, in which each leaf, of type L, is
 /// `f(Type<L>{}, path, leaf, other_leaves...)`.
-template <class Target, class Stop, class F, class T, class... Us>
+template <class Target, class Stop = StopAt<>, class F, class T, class... Us>
 Target build(const Path& path, F&& f, const T& tree, const Us&... others) {
   if constexpr (can_enter<Stop, T, Us...>()) {
     require_match<Stop>(path, tree, others...);
