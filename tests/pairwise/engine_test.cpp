@@ -15,6 +15,7 @@ using pl::detail::Cover;
 using pl::detail::DotProducts;
 using pl::detail::Padding;
 using pl::detail::Points;
+using pl::detail::Side;
 using pl::detail::SquaredDistances;
 
 template <class S>
@@ -43,6 +44,14 @@ void check_distances(const pl::Matrix<S>& x, const pl::Matrix<S>& y,
     CHECK((error / exact.max(1e-300)).maxCoeff() <= engine_tolerance<S>);
     CHECK(to_dense(distances.transpose()) == dense.transpose());
   });
+}
+
+/// The product of a symmetric source, by each of the three sweeps.
+template <class Source, class S>
+pl::Matrix<S> product_by(int way, const Source& source, const Points<S>& v,
+                         const pl::detail::Sweep& sweep) {
+  if (way == 0) return symmetric_product(source, v, sweep);
+  return product(source, v, way == 1 ? Side::rows : Side::cols, sweep);
 }
 
 }  // namespace
@@ -112,10 +121,10 @@ TEMPLATE_TEST_CASE("products match the dense matrix at ragged sizes", "", float,
   const Points<S> weights(v, Padding::zero);
   on_every_simd([&] {
     CHECK(relative_error(product(xy, weights), expected) < engine_tolerance<S>);
-    CHECK(relative_error(narrow_transposed_product(xy.transpose(), weights), expected) <
+    CHECK(relative_error(product(xy.transpose(), weights, Side::cols), expected) <
           engine_tolerance<S>);
     if (m > 1000) return;
-    CHECK(relative_error(product(yy, weights, Cover::upper), symmetric) < engine_tolerance<S>);
+    CHECK(relative_error(symmetric_product(yy, weights), symmetric) < engine_tolerance<S>);
     CHECK(to_dense(yy, Cover::upper) == to_dense(yy));
   });
 }
@@ -125,16 +134,16 @@ TEST_CASE("a long float sum does not lose accuracy") {
   const DotProducts<float> ones{Points<float>(Eigen::VectorXf::Ones(1)),
                                 Points<float>(Eigen::VectorXf::Ones(m))};
   const Points<float> tenths(Eigen::VectorXf::Constant(m, 0.1F), Padding::zero);
-  CHECK(narrow_transposed_product(ones.transpose(), tenths)(0, 0) == Approx(50'000).epsilon(1e-6));
+  CHECK(product(ones.transpose(), tenths, Side::cols)(0, 0) == Approx(50'000).epsilon(1e-6));
   CHECK(product(ones, tenths)(0, 0) == Approx(50'000).epsilon(1e-6));
 }
 
 TEST_CASE("the bits of a product do not depend on the number of threads") {
   const Points<double> x(pl::normal(pl::Key{1}, 700, 3));
-  const Points<double> v(pl::normal(pl::Key{2}, 700, 2));
+  const Points<double> v(pl::normal(pl::Key{2}, 700, 2), Padding::zero);
   const SquaredDistances<double> source(x, x);
-  const Cover cover = GENERATE(Cover::whole, Cover::upper);
-  const auto run = [&] { return product(source, v, cover, {.chunk_size = 100}); };
+  const int way = GENERATE(0, 1, 2);
+  const auto run = [&] { return product_by(way, source, v, {.chunk_size = 100}); };
   const Eigen::MatrixXd serial = on_threads(1, run);
   CHECK(on_threads(2, run) == serial);
   CHECK(on_threads(5, run) == serial);
@@ -144,15 +153,15 @@ TEST_CASE("the bits of a product do not depend on the number of threads") {
 TEST_CASE("a sweep reports its progress, and can be cancelled") {
   const Points<float> x(pts<float>(300, 1, 1));
   const DotProducts<float> source{x, x};
-  const Cover cover = GENERATE(Cover::whole, Cover::upper);
+  const int way = GENERATE(0, 1, 2);
   pl::Progress last;
   const auto watch = [&](const pl::Progress& now) {
     last = now;
     return true;
   };
-  product(source, x, cover, {.chunk_size = 1, .progress = watch});
+  product_by(way, source, x, {.chunk_size = 1, .progress = watch});
   CHECK(last.done == 5);
   CHECK(last.total == 5);
   const auto stop = [](const pl::Progress& /*now*/) { return false; };
-  CHECK_THROWS_AS(product(source, x, cover, {.progress = stop}), pl::Cancelled);
+  CHECK_THROWS_AS(product_by(way, source, x, {.progress = stop}), pl::Cancelled);
 }

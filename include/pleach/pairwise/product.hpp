@@ -128,55 +128,41 @@ void add_transposed_product(Sums& out, const Tile<S>& tile, const Points<S>& v) 
   });
 }
 
-/// The sum of `add(sums, tile)` over all tiles. Few rows would make few tasks, so the columns are
-/// then cut into parts with sums of their own.
-template <TileSource Source, class Add>
-Sums sum_over_tiles(const Source& source, Index width, const Sweep& sweep, Add add) {
-  const Index wanted = ceil_div(32, std::max<Index>(1, tile_count(source.rows())));
-  const Index parts = std::clamp<Index>(tile_count(source.cols()) / 32, 1, wanted);
-  std::vector<Sums> sums;
-  for (Index part = 0; part < parts; ++part) sums.emplace_back(source.rows(), width);
-  for_each_tile_in_parts(source, parts, sweep,
-                         [&](auto& tile, Index part) { add(sums[to_size(part)], tile); });
-  for (Index part = 1; part < parts; ++part) sums[0] += sums[to_size(part)];
-  return std::move(sums[0]);
-}
-
-/// source v. With Cover::upper the source must be symmetric, and each pair is evaluated once.
+/// source v for Side::rows, and source' v for Side::cols, in which case v must be padded with
+/// zeros.
 template <TileSource Source, class S = typename Source::Scalar>
-Matrix<S> product(const Source& source, const Points<S>& v, Cover cover = Cover::whole,
+Matrix<S> product(const Source& source, const Points<S>& v, Side kept = Side::rows,
                   Sweep sweep = {}) {
+  const Index size = kept == Side::rows ? source.rows() : source.cols();
+  // A short result would make few tasks, so the sum is then cut into parts, added up at the end.
+  const Index wanted = ceil_div(32, std::max<Index>(1, tile_count(size)));
+  const Index parts = std::clamp<Index>(tile_count(v.size()) / 32, 1, wanted);
+  std::vector<Sums> sums;
+  for (Index part = 0; part < parts; ++part) sums.emplace_back(size, v.dim());
   sweep.visit_cost = static_cast<double>(v.dim());
-  if (cover == Cover::whole) {
-    const auto add = [&](Sums& out, const Tile<S>& tile) { add_product(out, tile, v); };
-    return sum_over_tiles(source, v.dim(), sweep, add).template matrix<S>();
-  }
-  // Above the diagonal a tile's rows are never padding, so v's padding does not matter.
-  Sums out(source.rows(), v.dim());
-  const auto add = [&](const Tile<S>& tile) {
-    add_product(out, tile, v);
-    if (tile.row != tile.col) add_transposed_product(out, tile, v);
-  };
-  for_each_tile_two_sided(source, cover, add, sweep);
-  return out.matrix<S>();
+  for_each_tile_in_parts(source, kept, parts, sweep, [&](const Tile<S>& tile, Index part) {
+    if (kept == Side::rows) {
+      add_product(sums[to_size(part)], tile, v);
+    } else {
+      add_transposed_product(sums[to_size(part)], tile, v);
+    }
+  });
+  for (Index part = 1; part < parts; ++part) sums[0] += sums[to_size(part)];
+  return sums[0].template matrix<S>();
 }
 
-/// source' v, for a source of few columns and a v that is padded with zeros. Its transpose has few
-/// rows, and would leave most lanes of a tile idle.
+/// source v for a symmetric source, from the tiles on and above its diagonal.
 template <TileSource Source, class S = typename Source::Scalar>
-Matrix<S> narrow_transposed_product(const Source& source, const Points<S>& v, Sweep sweep = {}) {
-  // Groups of rows, each with sums of its own.
-  const Index down = tile_count(source.rows());
-  const Index groups = std::clamp<Index>(down / 16, 1, 64);
-  std::vector<Sums> sums(to_size(groups), Sums(source.cols(), v.dim()));
+Matrix<S> symmetric_product(const Source& source, const Points<S>& v, Sweep sweep = {}) {
+  Sums sums(source.rows(), v.dim());
+  const auto add = [&](const Tile<S>& tile) {
+    add_product(sums, tile, v);
+    // Above the diagonal no row is padding, so v's padding does not matter.
+    if (tile.row != tile.col) add_transposed_product(sums, tile, v);
+  };
   sweep.visit_cost = static_cast<double>(v.dim());
-  parallel_for(groups, worth_threads(sweep.work(source) / 8), [&](Index g) {
-    visit_block(source, Piece(g, groups, down), Piece(0, 1, tile_count(source.cols())), false,
-                [&](const Tile<S>& tile) { add_transposed_product(sums[to_size(g)], tile, v); });
-  });
-  for (Index g = 1; g < groups; ++g) sums[0] += sums[to_size(g)];
-  report(sweep.progress, {.operation = sweep.operation, .done = 1, .total = 1});
-  return sums[0].template matrix<S>();
+  for_each_tile_two_sided(source, Cover::upper, add, sweep);
+  return sums.matrix<S>();
 }
 
 }  // namespace pleach::detail

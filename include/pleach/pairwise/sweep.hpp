@@ -50,21 +50,27 @@ void visit_block(const Source& source, Piece down, Piece across, bool upper, con
   }
 }
 
-/// Calls `visit(tile, part)` for every tile. The columns are cut into `parts`; within a part, the
-/// tiles of the same rows come in order, on one thread.
+/// The side of a matrix that a result belongs to. The other side is summed over.
+enum class Side : std::uint8_t { rows, cols };
+
+/// Calls `visit(tile, part)` for every tile. The side that is not `kept` is cut into `parts`.
+/// Within a part, the tiles that share a place on the kept side come in order, on one thread.
 template <TileSource Source, class Visit>
-void for_each_tile_in_parts(const Source& source, Index parts, const Sweep& sweep, Visit visit) {
-  const Index down = tile_count(source.rows());
-  const Index chunks = ceil_div(down, std::max<Index>(1, tile_count(sweep.chunk_size)));
+void for_each_tile_in_parts(const Source& source, Side kept, Index parts, const Sweep& sweep,
+                            Visit visit) {
+  const bool by_rows = kept == Side::rows;
+  const Index own = tile_count(by_rows ? source.rows() : source.cols());
+  const Index summed = tile_count(by_rows ? source.cols() : source.rows());
+  const Index chunks = ceil_div(own, std::max<Index>(1, tile_count(sweep.chunk_size)));
   const Index tasks = chunks * parts;
-  const Index wave =
-      sweep.progress ? std::max<Index>(tasks / 100, 8 * Index{thread_count()}) : tasks;
+  const Index wave = sweep.progress ? std::max(tasks / 100, 8 * Index{thread_count()}) : tasks;
   for (Index first = 0; first < tasks; first += wave) {
     const Index count = std::min(wave, tasks - first);
-    parallel_for(count, worth_threads(sweep.work(source) / 8), [&](Index t) {
+    parallel_for(count, worth_threads(sweep.work(source) / 4), [&](Index t) {
       const Index part = (first + t) % parts;
-      visit_block(source, Piece((first + t) / parts, chunks, down),
-                  Piece(part, parts, tile_count(source.cols())), false,
+      const Piece chunk((first + t) / parts, chunks, own);
+      const Piece share(part, parts, summed);
+      visit_block(source, by_rows ? chunk : share, by_rows ? share : chunk, false,
                   [&](auto& tile) { visit(tile, part); });
     });
     report(sweep.progress, {.operation = sweep.operation, .done = first + count, .total = tasks});
@@ -75,7 +81,8 @@ void for_each_tile_in_parts(const Source& source, Index parts, const Sweep& swee
 /// thread, so the visitor may update what it keeps for those rows.
 template <TileSource Source, class Visit>
 void for_each_tile(const Source& source, Visit visit, const Sweep& sweep = {}) {
-  for_each_tile_in_parts(source, 1, sweep, [&](auto& tile, Index /*part*/) { visit(tile); });
+  for_each_tile_in_parts(source, Side::rows, 1, sweep,
+                         [&](auto& tile, Index /*part*/) { visit(tile); });
 }
 
 /// Which tiles a two-sided sweep visits.

@@ -69,12 +69,6 @@ inline void limit_simd(Simd widest) { detail::simd_limit = widest; }
 
 namespace detail {
 
-#ifdef PLEACH_VECTOR_EXTENSIONS
-#define PLEACH_FLATTEN __attribute__((flatten))
-#else
-#define PLEACH_FLATTEN
-#endif
-
 /// Calls a user's function so that clang, too, inlines it into the code that with_simd picked.
 template <class F, class... Args>
 PLEACH_FLATTEN PLEACH_INLINE auto call_inline(const F& f, const Args&... args) {
@@ -98,8 +92,6 @@ PLEACH_TARGET_AVX512 PLEACH_FLATTEN auto on_avx512(Body body) {
   return body.template operator()<Pack<S, Avx512>>();
 }
 #endif
-
-#undef PLEACH_FLATTEN
 
 /// Runs `[&]<class P>() { ... }` with P the widest pack of S, compiled for that pack's
 /// instructions.

@@ -20,11 +20,14 @@
 #define PLEACH_INLINE inline
 #endif
 
-/// Unrolls the next loop, of at most 16 turns, so that an array of packs can live in registers.
+/// PLEACH_UNROLL unrolls the next loop, of at most 16 turns, so that an array of packs can live in
+/// registers. PLEACH_FLATTEN inlines what a function calls, a user's code included.
 #ifdef PLEACH_VECTOR_EXTENSIONS
 #define PLEACH_UNROLL _Pragma("GCC unroll 16")
+#define PLEACH_FLATTEN __attribute__((flatten))
 #else
 #define PLEACH_UNROLL
+#define PLEACH_FLATTEN
 #endif
 
 namespace pleach::detail {
