@@ -6,6 +6,7 @@
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/kernel/axis.hpp>
+#include <pleach/kernel/dense_step.hpp>
 #include <pleach/kernel/inputs.hpp>
 #include <pleach/kernel/noise.hpp>
 #include <pleach/kernel/stored.hpp>
@@ -25,6 +26,11 @@
 namespace pleach {
 template <class K, class S>
 class KernelMatrix;
+
+namespace detail {
+template <class K, class S>
+inline constexpr DenseAlgebra<S> algebra_of<KernelMatrix<K, S>> = engine_algebra<S>;
+}  // namespace detail
 }  // namespace pleach
 
 /// Eigen's iterative solvers take a matrix-free operator if it passes for a sparse matrix.
