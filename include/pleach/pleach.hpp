@@ -6,6 +6,7 @@
 #include <pleach/data.hpp>
 #include <pleach/kernel.hpp>
 #include <pleach/linalg.hpp>
+#include <pleach/ot.hpp>
 #include <pleach/pairwise.hpp>
 #include <pleach/scalar.hpp>
 #include <pleach/tree.hpp>

@@ -1,0 +1,242 @@
+// Re-pairing two batches by optimal transport, so that each source meets a target near it.
+#pragma once
+
+#include <pleach/batch/batch.hpp>
+#include <pleach/core/error.hpp>
+#include <pleach/core/key.hpp>
+#include <pleach/core/progress.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/ot/assignment.hpp>
+#include <pleach/ot/measure.hpp>
+#include <pleach/ot/options.hpp>
+#include <pleach/ot/problem.hpp>
+#include <pleach/ot/sampling.hpp>
+#include <pleach/ot/sinkhorn.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+
+/// How pairs are chosen.
+enum class Sampling : std::uint8_t {
+  joint,        ///< Cells of the plan, at random. Some points come twice, and some not at all.
+  per_source,   ///< Each source once, with a target drawn from its row of the plan.
+  permutation,  ///< The exact assignment: no point twice, and no Sinkhorn solve.
+};
+
+/// What to do about a solve that did not converge.
+enum class Unconverged : std::uint8_t {
+  fail,    ///< Throw an Error.
+  report,  ///< Draw from the plan as it is, and say so in the result's `status()`.
+};
+
+/// The settings of `align` and `aligned`. See SinkhornOptions for those of the same name.
+struct AlignOptions {
+  std::optional<double> epsilon{};
+  std::optional<Relative> relative_epsilon{};
+  double threshold = 1e-3;
+  Index max_iterations = 2000;
+  /// Whether joint sampling may draw the same cell twice.
+  bool replace = true;
+  Sampling sampling = Sampling::joint;
+  /// The number of pairs. With none: n, or as many as the sampling gives without a repeat.
+  std::optional<Index> count{};
+  /// For `aligned`: serves each solve's pairs in batches of this size, the last perhaps smaller.
+  std::optional<Index> batch_size{};
+  /// Pairs only rows of two Datasets whose y is the same. Other batches can use `labelled`.
+  bool within_labels = false;
+  Unconverged on_unconverged = Unconverged::fail;
+  std::optional<CostScale> scale_cost{};
+  std::optional<double> rho{};
+  std::optional<double> source_rho{};
+  std::optional<double> target_rho{};
+  std::size_t memory_budget = default_memory_budget;
+  ProgressCallback progress{};
+};
+
+/// Two batches of equal size whose k-th rows are a pair. It unpacks as `auto [xs, ys]`.
+template <class Source, class Target>
+class Aligned {
+ public:
+  Aligned() = default;
+
+  /// These come from `align` and `aligned`.
+  Aligned(Source source, Target target, Pairs pairs, const SinkhornStatus& status)
+      : batches_(std::move(source), std::move(target)), pairs_(std::move(pairs)), status_(status) {}
+
+  /// The number of pairs.
+  [[nodiscard]] Index size() const { return pairs_.rows.size(); }
+
+  /// The chosen sources. A temporary gives a value.
+  [[nodiscard]] const Source& source() const& { return batches_.first; }
+  [[nodiscard]] Source source() && { return std::move(batches_.first); }
+
+  /// Their targets. A temporary gives a value.
+  [[nodiscard]] const Target& target() const& { return batches_.second; }
+  [[nodiscard]] Target target() && { return std::move(batches_.second); }
+
+  /// Where each source stood in the batch that was given.
+  [[nodiscard]] Indices rows() const { return pairs_.rows; }
+  /// Where each target did.
+  [[nodiscard]] Indices cols() const { return pairs_.cols; }
+
+  /// How the solve ended. A permutation is exact: converged, in no iterations, at epsilon 0.
+  [[nodiscard]] SinkhornStatus status() const { return status_; }
+  /// The same as `status().converged`.
+  [[nodiscard]] bool converged() const { return status_.converged; }
+
+  /// The source (0) or the target (1), for structured bindings.
+  template <std::size_t I>
+  [[nodiscard]] auto& get() & {
+    return std::get<I>(batches_);
+  }
+  template <std::size_t I>
+  [[nodiscard]] const auto& get() const& {
+    return std::get<I>(batches_);
+  }
+  template <std::size_t I>
+  [[nodiscard]] auto&& get() && {
+    return std::get<I>(std::move(batches_));
+  }
+
+ private:
+  std::pair<Source, Target> batches_;
+  Pairs pairs_;
+  SinkhornStatus status_;
+};
+
+namespace detail {
+
+struct Pairing {
+  Pairs pairs;
+  SinkhornStatus status;
+};
+
+inline SinkhornOptions solver_options(const AlignOptions& options) {
+  return {.epsilon = options.epsilon,
+          .relative_epsilon = options.relative_epsilon,
+          .threshold = options.threshold,
+          .max_iterations = options.max_iterations,
+          .scale_cost = options.scale_cost,
+          .rho = options.rho,
+          .source_rho = options.source_rho,
+          .target_rho = options.target_rho,
+          .memory_budget = options.memory_budget,
+          .progress = options.progress};
+}
+
+inline void check_options(std::string_view operation, const AlignOptions& options) {
+  check_options(operation, solver_options(options));
+  require(options.count.value_or(0) >= 0, "{}: the count {} is negative", operation,
+          options.count.value_or(0));
+  require(options.batch_size.value_or(1) > 0, "{}: batch_size must be positive, not {}", operation,
+          options.batch_size.value_or(1));
+  require(options.sampling != Sampling::permutation || is_balanced(solver_options(options)),
+          "{}: a permutation uses each point once, so it takes no rho", operation);
+}
+
+/// Applies the policy for a solve that did not converge.
+inline void check_status(std::string_view operation, const SinkhornStatus& status,
+                         const AlignOptions& options) {
+  require(status.converged || options.on_unconverged == Unconverged::report,
+          "{}: Sinkhorn did not converge: after {} iterations at epsilon {:.3g} the marginal error "
+          "is {:.3g}, and the threshold {}; raise epsilon or max_iterations, or set on_unconverged",
+          operation, status.iterations, status.epsilon,
+          std::max(status.row_error, status.col_error), options.threshold);
+}
+
+/// The pairs at these positions.
+template <class Positions>
+Pairs pick(const Pairs& pairs, const Positions& positions) {
+  Pairs picked{Indices(positions.size()), Indices(positions.size())};
+  for (Index k = 0; k < positions.size(); ++k) {
+    picked.rows[k] = pairs.rows[positions[k]];
+    picked.cols[k] = pairs.cols[positions[k]];
+  }
+  return picked;
+}
+
+template <class S>
+Pairs draw_pairs(const Plan<S>& plan, Key key, const AlignOptions& options) {
+  if (options.sampling == Sampling::per_source) return plan.sample_per_source(key, options.count);
+  const Index count = options.count.value_or(plan.rows());
+  return options.replace ? plan.sample(key, count) : plan.sample_distinct(key, count);
+}
+
+template <class S, class X>
+Cloud<S> to_align_cloud(std::string_view operation, std::string_view name, const X& x,
+                        bool within_labels) {
+  Cloud<S> cloud = to_cloud<S>(operation, name, x);
+  if (within_labels && !cloud.labels) {
+    if constexpr (requires { requires NumericRows<Bare<decltype(batch_of(x).y())>>; }) {
+      cloud.labels = per_point(batch_of(x).y(), cloud.points.size());
+    } else {
+      fail(
+          "{}: within_labels needs a Dataset whose y holds numbers, and {} is not one; use "
+          "labelled(batch, labels)",
+          operation, name);
+    }
+  }
+  return cloud;
+}
+
+template <class X, class Y, class Cost>
+Pairing choose_pairs(std::string_view operation, Key key, const X& x, const Y& y, const Cost& cost,
+                     const AlignOptions& options) {
+  using S = TransportScalar<X, Y>;
+  const Problem<S> problem{operation,
+                           to_align_cloud<S>(operation, "the source", x, options.within_labels),
+                           to_align_cloud<S>(operation, "the target", y, options.within_labels)};
+  if (options.sampling == Sampling::permutation) {
+    const Assignment best =
+        solve_assignment(problem, cost, {options.memory_budget, options.progress});
+    const Pairs all{best.rows(), best.cols()};
+    const Index n = all.rows.size();
+    return {pick(all, spread_evenly(key, n, options.count.value_or(n))), {.converged = true}};
+  }
+  const Plan<S> plan = solve_transport(problem, cost, solver_options(options));
+  check_status(operation, plan.status(), options);
+  return {draw_pairs(plan, key, options), plan.status()};
+}
+
+template <class X, class Y>
+auto gather(const X& x, const Y& y, Pairing pairing) {
+  auto source = pleach::take(batch_of(x), pairing.pairs.rows);
+  auto target = pleach::take(batch_of(y), pairing.pairs.cols);
+  return Aligned(std::move(source), std::move(target), std::move(pairing.pairs), pairing.status);
+}
+
+}  // namespace detail
+
+/// Solves transport between two batches, draws pairs from the plan, and returns those rows of each
+/// batch. The batches and the cost are as for `sinkhorn`. A Dataset's cost is taken on X, and its y
+/// follows. By default it throws if the solve does not converge.
+template <class X, class Y, detail::NotOptions<AlignOptions> Cost>
+[[nodiscard]] auto align(Key key, const X& x, const Y& y, const Cost& cost,
+                         const AlignOptions& options = {}) {
+  detail::check_options("align", options);
+  detail::require(!options.batch_size, "align: it returns one batch, so batch_size is for aligned");
+  return detail::gather(x, y, detail::choose_pairs("align", key, x, y, cost, options));
+}
+
+/// The same with the squared distance for the cost.
+template <class X, class Y>
+[[nodiscard]] auto align(Key key, const X& x, const Y& y, const AlignOptions& options = {}) {
+  return pleach::align(key, x, y, SqEuclidean{}, options);
+}
+
+}  // namespace pleach
+
+template <class Source, class Target>
+struct std::tuple_size<pleach::Aligned<Source, Target>> : std::integral_constant<std::size_t, 2> {};
+
+template <std::size_t I, class Source, class Target>
+struct std::tuple_element<I, pleach::Aligned<Source, Target>>
+    : std::tuple_element<I, std::pair<Source, Target>> {};

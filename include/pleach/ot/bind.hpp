@@ -1,0 +1,229 @@
+// Turns a cost and two sets of points into rows, by the fastest means that the cost allows.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/ot/costs.hpp>
+#include <pleach/ot/strips.hpp>
+#include <pleach/pairwise/distance.hpp>
+#include <pleach/pairwise/fold.hpp>
+#include <pleach/pairwise/points.hpp>
+#include <pleach/pairwise/tile.hpp>
+#include <pleach/scalar/dispatch.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace pleach::detail {
+
+/// Reads coordinates from a panel: of neighbouring points, or of one point into every lane.
+template <class P>
+struct PanelReader {
+  const typename P::Scalar* first;
+  bool one_point;
+
+  PLEACH_INLINE P operator()(Index k) const {
+    return one_point ? P(first[k * tile_size]) : P::load(first + (k * tile_size));
+  }
+};
+
+/// What a generic cost is called with: an Eigen vector whose scalar is a pack.
+template <class P>
+using PackedPoint = Eigen::CwiseNullaryOp<PanelReader<P>, Vector<P>>;
+
+/// A function of two points that gives a T when their coordinates are Ts.
+template <class Cost, class Point>
+concept GenericCost =
+    std::same_as<std::remove_cvref_t<std::invoke_result_t<const Cost&, const Point&, const Point&>>,
+                 typename Point::Scalar>;
+
+template <class Cost, class S>
+concept ScalarCost = std::is_invocable_r_v<double, const Cost&, const Vector<S>&, const Vector<S>&>;
+
+template <class Cost>
+inline constexpr bool is_cost_matrix = false;
+template <class S>
+inline constexpr bool is_cost_matrix<CostMatrix<S>> = true;
+
+/// A cost from outside, in the scalar W. NaN stays, for the survey to find.
+template <class W, class T>
+W admit_cost(const T& cost) {
+  if (is_nan(cost)) return static_cast<W>(cost);
+  return cost >= static_cast<T>(forbidden_cost) ? forbidden<W> : static_cast<W>(cost);
+}
+
+/// The rows of the n x m cost whose transpose `fill(tile)` gives: lanes run over the targets.
+template <class W, class FillTile>
+CostRows<W> tiled_rows(Index n, Index m, double entry_cost, FillTile fill) {
+  return {n, m, entry_cost, [m, fill = std::move(fill)](const Strip& strip, Index width, W* out) {
+            Tile<W> tile;
+            tile.col = strip.first;
+            tile.cols = strip.rows;
+            for (tile.row = 0; tile.row < m; tile.row += tile_size) {
+              tile.rows = std::min(tile_size, m - tile.row);
+              fill(tile);
+              copy_blocks(tile.column(0), strip.rows, width, out + tile.row);
+            }
+          }};
+}
+
+/// The rows of `finish` of the entries of a tile source that has the targets for its rows.
+template <TileSource Source, class Finish = std::identity>
+auto source_rows(Source source, Finish finish = {}) {
+  using W = typename Source::Scalar;
+  return tiled_rows<W>(source.cols(), source.rows(), source.entry_cost(), [=](Tile<W>& tile) {
+    source.fill(tile);
+    if constexpr (!std::is_same_v<Finish, std::identity>) tile.map(finish);
+  });
+}
+
+template <class W, class S>
+Points<W> in_scalar(const Points<S>& x) {
+  if constexpr (std::is_same_v<W, S>) {
+    return x;
+  } else {
+    return {x.size(), x.dim(), [&](Index i, Index k) { return x(i, k); }};
+  }
+}
+
+/// 1 / |x_i| for each point, or 0 for a point that is zero.
+template <class S>
+std::vector<double> inverse_lengths(const Points<S>& x) {
+  std::vector<double> inverse(to_size(x.size()));
+  const double unit = x.extent() > 0 ? 1 / static_cast<double>(x.extent()) : 1;
+  for (Index i = 0; i < x.size(); ++i) {
+    double sum = 0;
+    for (Index k = 0; k < x.dim(); ++k) sum += (x(i, k) * unit) * (x(i, k) * unit);
+    inverse[to_size(i)] = sum > 0 ? unit / std::sqrt(sum) : 0;
+  }
+  return inverse;
+}
+
+/// The cosine cost is half the squared distance between directions, which unlike 1 - x . y does not
+/// cancel. They are taken about the first target's direction before they are rounded. Two more
+/// coordinates give the zero points of each side a direction at right angles to all others.
+template <class W, class S>
+CostRows<W> cosine_rows(const Points<S>& x, const Points<S>& y) {
+  const std::vector<double> x_inverse = inverse_lengths(x);
+  const std::vector<double> y_inverse = inverse_lengths(y);
+  const auto directions = [&](const Points<S>& z, const std::vector<double>& inverse, Index spare) {
+    return Points<W>(z.size(), z.dim() + 2, [&](Index i, Index k) {
+      if (k >= z.dim()) return k == z.dim() + spare && inverse[to_size(i)] == 0 ? 1.0 : 0.0;
+      return (z(i, k) * inverse[to_size(i)]) - (y(0, k) * y_inverse[0]);
+    });
+  };
+  return source_rows(SquaredDistances<W>(directions(y, y_inverse, 0), directions(x, x_inverse, 1),
+                                         {std::sqrt(0.5)}));
+}
+
+template <class W, class Cost>
+CostRows<W> packed_rows(const Cost& cost, const Points<W>& x, const Points<W>& y) {
+  const auto entry_cost = static_cast<double>(4 * (x.dim() + 1));
+  return tiled_rows<W>(x.size(), y.size(), entry_cost, [cost, x, y](Tile<W>& tile) {
+    with_simd<W>([&cost, dim = x.dim(), sources = x.panel(tile.col), targets = y.panel(tile.row),
+                  count = tile.cols, out = tile.column(0)]<class P>() {
+      for (Index i = 0; i < count; ++i) {
+        for (Index j = 0; j < tile_size; j += P::size) {
+          const P value = call_inline(cost, PackedPoint<P>(dim, 1, {sources + i, true}),
+                                      PackedPoint<P>(dim, 1, {targets + j, false}));
+          value.store(out + (i * tile_size) + j);
+        }
+      }
+    });
+    if constexpr (!std::is_same_v<Cost, PNorm>) {
+      tile.map([](const auto& c) { return select(c >= forbidden_cost, forbidden<W>, c); });
+    }
+  });
+}
+
+/// Each point as a vector of its own.
+template <class T, class S>
+std::vector<Vector<T>> as_vectors(const Points<S>& x) {
+  std::vector<Vector<T>> points(to_size(x.size()));
+  for (Index i = 0; i < x.size(); ++i) {
+    points[to_size(i)].resize(x.dim());
+    for (Index k = 0; k < x.dim(); ++k) points[to_size(i)][k] = x(i, k);
+  }
+  return points;
+}
+
+template <class W, class S, class Cost>
+CostRows<W> scalar_rows(const Cost& cost, const Points<S>& x, const Points<S>& y) {
+  return {x.size(), y.size(), static_cast<double>(100 + (4 * x.dim())),
+          [cost, sources = as_vectors<S>(x), targets = as_vectors<S>(y)](const Strip& strip,
+                                                                         Index width, W* out) {
+            for (Index i = 0; i < strip.rows; ++i) {
+              W* entry = out + (i * width);
+              for (const Vector<S>& target : targets) {
+                const auto value =
+                    static_cast<double>(cost(sources[to_size(strip.first + i)], target));
+                *entry++ = admit_cost<W>(value);
+              }
+            }
+          }};
+}
+
+template <class W, class S>
+CostRows<W> matrix_rows(const CostMatrix<S>& cost) {
+  return {cost.rows(), cost.cols(), 8, [cost](const Strip& strip, Index width, W* out) {
+            for (Index i = 0; i < strip.rows; ++i) {
+              const S* const row = cost.row(strip.first + i);
+              std::transform(row, row + cost.cols(), out + (i * width), admit_cost<W, S>);
+            }
+          }};
+}
+
+/// Fails unless the cost can be taken between x and y.
+template <class Cost, class S>
+void check_cost(std::string_view operation, const Cost& cost, const Points<S>& x,
+                const Points<S>& y) {
+  if constexpr (is_cost_matrix<Cost>) {
+    require(cost.rows() == x.size() && cost.cols() == y.size(),
+            "{}: the cost matrix is {} x {}, but there are {} sources and {} targets", operation,
+            cost.rows(), cost.cols(), x.size(), y.size());
+  } else {
+    require(x.dim() == y.dim(), "{}: the source has {} columns but the target has {}", operation,
+            x.dim(), y.dim());
+    require(x.dim() > 0, "{}: the points have no columns", operation);
+  }
+  if constexpr (std::is_same_v<Cost, PNorm>) {
+    require(!is_nan(cost.p) && cost.p >= 1, "{}: PNorm's p must be 1 or more, not {}", operation,
+            cost.p);
+    require_positive(operation, "PNorm's power", cost.power);
+  }
+}
+
+/// The cost's rows, computed in the scalar W. They own all that they need.
+template <class W, class Cost, class S>
+CostRows<W> bind_cost(const Cost& cost, const Points<S>& x, const Points<S>& y) {
+  if constexpr (is_cost_matrix<Cost>) {
+    return matrix_rows<W>(cost);
+  } else if constexpr (std::is_same_v<Cost, SqEuclidean>) {
+    return source_rows(SquaredDistances<W>(in_scalar<W>(y), in_scalar<W>(x)));
+  } else if constexpr (std::is_same_v<Cost, Euclidean>) {
+    // A square that was cut off must not pass for a distance.
+    return source_rows(SquaredDistances<W>(in_scalar<W>(y), in_scalar<W>(x)), [](const auto& r2) {
+      return select(r2 < SquaredDistances<W>::ceiling, sqrt(r2), r2);
+    });
+  } else if constexpr (std::is_same_v<Cost, NegDotProduct>) {
+    return source_rows(DotProducts<W>{in_scalar<W>(y), in_scalar<W>(x)},
+                       [](const auto& dot) { return -dot; });
+  } else if constexpr (std::is_same_v<Cost, Cosine>) {
+    return cosine_rows<W>(x, y);
+  } else if constexpr (GenericCost<Cost, PackedPoint<Pack<W>>>) {
+    return packed_rows(cost, in_scalar<W>(x), in_scalar<W>(y));
+  } else if constexpr (ScalarCost<Cost, S>) {
+    return scalar_rows<W>(cost, x, y);
+  } else {
+    static_assert(always_false<Cost>,
+                  "pleach: a cost is a built-in one such as SqEuclidean{}, a cost_matrix(C), or a "
+                  "function of two points that returns a number");
+  }
+}
+
+}  // namespace pleach::detail

@@ -1,0 +1,121 @@
+// The geometry of a problem that one process holds: stored, streamed, or partly each.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/ot/geometry.hpp>
+#include <pleach/ot/gibbs.hpp>
+#include <pleach/ot/softmin.hpp>
+#include <pleach/ot/strips.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace pleach::detail {
+
+/// Part<S>, or Part<double> once S has proved too coarse.
+template <template <class> class Part, class S>
+using Refinable = std::conditional_t<std::is_same_v<S, double>, std::variant<Part<double>>,
+                                     std::variant<Part<S>, Part<double>>>;
+
+/// Works in the points' scalar S for as long as that is accurate enough, and then in double. Float
+/// points are exact in double, so the problem stays the same.
+template <class S>
+class LocalGeometry : public OneProcess {
+ public:
+  /// `wide_cost` makes the same cost in double. Fails if a point with weight has no partner.
+  LocalGeometry(std::string_view operation, CostRows<S> cost,
+                std::function<CostRows<double>()> wide_cost, const Eigen::VectorXd& a,
+                const Eigen::VectorXd& b, std::size_t budget)
+      : wide_cost_(std::move(wide_cost)),
+        budget_(static_cast<double>(budget)),
+        kernel_(kernel_of(std::move(cost))) {
+    const auto look = [&](const auto& kernel) { return survey(operation, kernel.cost(), a, b); };
+    survey_ = std::visit(look, kernel_);
+    const CostMoments& found = survey_.moments;
+    const bool blurred = found.deviation() < 1e3 * rounding() * std::abs(found.mean);
+    if ((!survey_.in_range || blurred) && refine()) survey_ = std::visit(look, kernel_);
+    require_partners(operation, "row", "target", a, survey_.row_least);
+    require_partners(operation, "column", "source", b, survey_.col_least);
+  }
+
+  [[nodiscard]] CostMoments moments() const { return survey_.moments; }
+
+  /// With these potentials every row and every column of the kernel has an entry of 1.
+  [[nodiscard]] const Eigen::VectorXd& first_guess() const { return survey_.col_least; }
+
+  [[nodiscard]] double rounding() const {
+    return kernel_.index() == 0 ? std::numeric_limits<S>::epsilon()
+                                : std::numeric_limits<double>::epsilon();
+  }
+
+  bool refine() {
+    if constexpr (!std::is_same_v<S, double>) {
+      if (kernel_.index() == 0) {
+        std::get<0>(kernel_).release();
+        kernel_ = kernel_of(wide_cost_());
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] Eigen::VectorXd softmin_rows(const Eigen::VectorXd& h, double epsilon) const {
+    return visit_cost([&](const auto& cost) { return detail::softmin_rows(cost, h, epsilon); });
+  }
+
+  [[nodiscard]] Eigen::VectorXd softmin_cols(const Eigen::VectorXd& h, double epsilon) const {
+    return visit_cost([&](const auto& cost) { return detail::softmin_cols(cost, h, epsilon); });
+  }
+
+  Eigen::VectorXd sweep(const Eigen::VectorXd& h, double epsilon, const Respond& respond) {
+    // Float cannot hold 1 / epsilon, or else loses the cost beside epsilon log b.
+    if (epsilon < 1e-30 || epsilon > 8 * survey_.moments.largest) refine();
+    return std::visit([&](auto& kernel) { return kernel.sweep(h, epsilon, respond); }, kernel_);
+  }
+
+  /// `f(cost)`, for the cost's rows in the present scalar.
+  template <class F>
+  [[nodiscard]] auto visit_cost(const F& f) const {
+    return std::visit([&](const auto& kernel) { return f(kernel.cost()); }, kernel_);
+  }
+
+ private:
+  /// Shares the budget between the kernel, which every iteration reads, and the cost, which is read
+  /// a few times. A cheap cost is not kept at all, and a dear one comes first.
+  template <class W>
+  [[nodiscard]] GibbsKernel<W> kernel_of(CostRows<W> cost) const {
+    const Layout layout = cost.layout();
+    if (cost.entry_cost() >= 32) {
+      const double reserved =
+          cost.entry_cost() < 100 ? bytes_of<W>(layout.rows, layout.width()) : 0;
+      cost.keep(layout.rows_within<W>(budget_ - reserved));
+    }
+    const double left = budget_ - cost.kept_bytes();
+    return {std::move(cost), left};
+  }
+
+  static void require_partners(std::string_view operation, std::string_view line,
+                               std::string_view other, const Eigen::VectorXd& weights,
+                               const Eigen::VectorXd& least) {
+    for (Index i = 0; i < weights.size(); ++i) {
+      require(weights[i] == 0 || least[i] < forbidden<double>,
+              "{}: {} {} has only forbidden pairs: no {} with weight may be matched to it",
+              operation, line, i, other);
+    }
+  }
+
+  std::function<CostRows<double>()> wide_cost_;
+  double budget_;
+  Refinable<GibbsKernel, S> kernel_;
+  Survey survey_;
+};
+
+}  // namespace pleach::detail

@@ -1,0 +1,272 @@
+// The vectorised loops of transport. Each runs along rows of `width` numbers, a multiple of 64.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/ot/geometry.hpp>
+#include <pleach/scalar/dispatch.hpp>
+#include <pleach/scalar/exponential.hpp>
+#include <pleach/scalar/math.hpp>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <type_traits>
+
+namespace pleach::detail {
+
+/// Rows are padded to a whole number of blocks of this many entries.
+inline constexpr Index row_block = 64;
+
+/// Entries of a Gibbs kernel below exp(-gibbs_depth), beside a row's largest of 1, are set to zero.
+/// The rest of the exponent's range is left for what they are multiplied by.
+template <class S>
+inline constexpr S gibbs_depth = std::is_same_v<S, float> ? 70 : 330;
+
+template <class P>
+PLEACH_INLINE auto max_lane(const P& x) {
+  return reduce_lanes(x, [](const P& a, const P& b) { return max(a, b); });
+}
+
+/// Applies a function of packs to any number of values.
+template <class S, class F>
+void map_in_place(S* values, Index count, F f) {
+  with_simd<S>([=]<class P>() {
+    std::array<S, P::size> tail;
+    for (Index k = 0; k < count; k += P::size) {
+      const Index left = count - k;
+      S* at = values + k;
+      if (left < P::size) {
+        P(1).store(tail.data());
+        std::copy_n(at, left, tail.data());
+        at = tail.data();
+      }
+      f(P::load(at)).store(at);
+      if (left < P::size) std::copy_n(at, left, values + k);
+    }
+  });
+}
+
+template <class S>
+void exp_in_place(S* values, Index count) {
+  map_in_place(values, count, [](const auto& x) { return exp(x); });
+}
+
+template <class S>
+void log_in_place(S* values, Index count) {
+  map_in_place(values, count, [](const auto& x) { return log(x); });
+}
+
+/// Copies `count` consecutive blocks to rows that are `width` apart.
+template <class S>
+void copy_blocks(const S* blocks, Index count, Index width, S* out) {
+  with_simd<S>([=]<class P>() {
+    for (Index i = 0; i < count; ++i) {
+      PLEACH_UNROLL
+      for (Index j = 0; j < row_block; j += P::size) {
+        P::load(blocks + (i * row_block) + j).store(out + (i * width) + j);
+      }
+    }
+  });
+}
+
+/// max_j (h[j] - cost[j]). It is below -forbidden / 2 if the row has no partner with weight.
+template <class S>
+S row_peak(const S* cost, const S* h, Index width) {
+  return with_simd<S>([=]<class P>() {
+    const P lowest = -2 * forbidden<S>;
+    std::array peak{lowest, lowest, lowest, lowest};
+    for (Index j = 0; j < width;) {
+      PLEACH_UNROLL
+      for (P& part : peak) {
+        part = max(part, P::load(h + j) - P::load(cost + j));
+        j += P::size;
+      }
+    }
+    return max_lane(max(max(peak[0], peak[1]), max(peak[2], peak[3])));
+  });
+}
+
+template <class S>
+constexpr bool has_partner(S peak) {
+  return peak > -forbidden<S> / 2;
+}
+
+/// out[j] = exp(sharpness (h[j] - cost[j] - peak)), for a `peak` that makes no exponent positive.
+/// `out` may be `cost`.
+template <class S>
+void gibbs_row(const S* cost, const S* h, S peak, S sharpness, Index width, S* out) {
+  with_simd<S>([=]<class P>() {
+    const P cutoff = -gibbs_depth<S> / sharpness;
+    for (Index j = 0; j < width; j += P::size) {
+      // Selecting before subtracting keeps the peak at exactly 1, even under -ffast-math.
+      const P gap = P::load(h + j) - P::load(cost + j);
+      const auto kept = gap >= peak + cutoff;
+      const ExpReduction<P> at((select(kept, gap, peak) - peak) * sharpness);
+      select(kept, times_power_of_two(fma(at.slope, at.r, 1), at.n), 0).store(out + j);
+    }
+  });
+}
+
+/// Four rows from `first` on, the last repeated if fewer are left.
+template <class S>
+PLEACH_INLINE std::array<const S*, 4> four_rows(const S* rows, Index first, Index count,
+                                                Index width) {
+  const auto row = [&](Index k) { return rows + (std::min(first + k, count - 1) * width); };
+  return {row(0), row(1), row(2), row(3)};
+}
+
+/// sums[i] = <row i, v>. Runs of 2,048 terms are added in double, so the error does not grow.
+template <class S>
+void dot_rows(const S* rows, Index count, Index width, const S* v, double* sums) {
+  with_simd<S>([=]<class P>() {
+    for (Index i = 0; i < count; i += 4) {
+      const auto row = four_rows(rows, i, count, width);
+      std::array<double, 4> total{};
+      for (Index j = 0; j < width;) {
+        std::array<P, 4> part{0, 0, 0, 0};
+        for (const Index end = std::min(j + 2048, width); j < end; j += P::size) {
+          const P factor = P::load(v + j);
+          PLEACH_UNROLL
+          for (std::size_t k = 0; k < 4; ++k) part[k] = fma(P::load(row[k] + j), factor, part[k]);
+        }
+        // Two rounds of adding neighbours leave row k in the k-th quarter of the lanes.
+        const auto halve = [](const P& a, const P& b) {
+          return even_lanes(a, b) + odd_lanes(a, b);
+        };
+        P low = halve(part[0], part[1]);
+        P high = halve(part[2], part[3]);
+        PLEACH_UNROLL
+        for (int lanes = 2; lanes < P::size; lanes *= 2) {
+          low = halve(low, high);
+          high = low;
+        }
+        total[0] += low[0];
+        total[1] += low[1];
+        total[2] += P::size == 2 ? high[0] : low[2 % P::size];
+        total[3] += P::size == 2 ? high[1] : low[3 % P::size];
+      }
+      PLEACH_UNROLL
+      for (Index k = 0; k < 4; ++k) {
+        if (i + k < count) sums[i + k] = total[to_size(k)];
+      }
+    }
+  });
+}
+
+/// sum += u[0] row 0 + u[1] row 1 + ...
+template <class S>
+void add_rows(const S* rows, Index count, Index width, const S* u, S* sum) {
+  with_simd<S>([=]<class P>() {
+    for (Index i = 0; i < count; i += 4) {
+      const auto row = four_rows(rows, i, count, width);
+      const auto factor = [&](Index k) { return P(i + k < count ? u[i + k] : 0); };
+      const std::array f{factor(0), factor(1), factor(2), factor(3)};
+      for (Index j = 0; j < width; j += P::size) {
+        const P low = fma(P::load(row[0] + j), f[0], P::load(row[1] + j) * f[1]);
+        const P high = fma(P::load(row[2] + j), f[2], P::load(row[3] + j) * f[3]);
+        (P::load(sum + j) + (low + high)).store(sum + j);
+      }
+    }
+  });
+}
+
+/// total += scale * part, and part = 0.
+template <class S>
+void drain_into(S* part, double scale, Index width, double* total) {
+  with_simd<S>([=]<class P>() {
+    const auto add = [&]<class Wide>(const Wide& x, double* to) {
+      fma(x, scale, Wide::load(to)).store(to);
+    };
+    for (Index j = 0; j < width; j += P::size) {
+      if constexpr (std::is_same_v<S, double>) {
+        add(P::load(part + j), total + j);
+      } else {
+        add(widen<0>(P::load(part + j)), total + j);
+        add(widen<1>(P::load(part + j)), total + j + (P::size / 2));
+      }
+      P(0).store(part + j);
+    }
+  });
+}
+
+/// sums[b] = the sum of the row's b-th block.
+template <class S>
+void block_sums(const S* row, Index width, double* sums) {
+  with_simd<S>([=]<class P>() {
+    for (Index b = 0; b < width / row_block; ++b) {
+      P sum = 0;
+      for (Index j = 0; j < row_block; j += P::size) sum += P::load(row + (b * row_block) + j);
+      sums[b] = sum_lanes(sum);
+    }
+  });
+}
+
+/// The sum of x log x over a row, with 0 log 0 = 0.
+template <class S>
+double sum_x_log_x(const S* row, Index width) {
+  return with_simd<S>([=]<class P>() {
+    double total = 0;
+    for (Index j = 0; j < width;) {
+      P sum = 0;
+      for (const Index end = j + row_block; j < end; j += P::size) {
+        const P x = P::load(row + j);
+        sum = fma(x, log(select(x > 0, x, 1)), sum);
+      }
+      total += sum_lanes(sum);
+    }
+    return total;
+  });
+}
+
+/// lowest[j] = min(lowest[j], cost[j] + offset).
+template <class S>
+void lower_to(const S* cost, S offset, Index width, S* lowest) {
+  with_simd<S>([=]<class P>() {
+    for (Index j = 0; j < width; j += P::size) {
+      min(P::load(lowest + j), P::load(cost + j) + offset).store(lowest + j);
+    }
+  });
+}
+
+/// The moments of a row's allowed entries, by the corrected two-pass formula.
+template <class S>
+CostMoments row_moments(const S* cost, Index width) {
+  return with_simd<S>([=]<class P>() {
+    P count = 0;
+    P sum = 0;
+    P largest = 0;
+    for (Index j = 0; j < width; j += P::size) {
+      const auto skip = P::load(cost + j) == forbidden<S>;
+      const P value = select(skip, 0, P::load(cost + j));
+      count += select(skip, 0, P(1));
+      sum += value;
+      largest = max(largest, abs(value));
+    }
+    const S n = sum_lanes(count);
+    const S guess = sum_lanes(sum) / std::max<S>(n, 1);
+    P excess = 0;
+    P squares = 0;
+    for (Index j = 0; j < width; j += P::size) {
+      const P value = P::load(cost + j);
+      const P deviation = select(value == forbidden<S>, 0, value - guess);
+      excess += deviation;
+      squares = fma(deviation, deviation, squares);
+    }
+    const double correction = sum_lanes(excess) / std::max<double>(n, 1);
+    return CostMoments{n, guess + correction,
+                       std::max(sum_lanes(squares) - (n * correction * correction), 0.0),
+                       max_lane(largest)};
+  });
+}
+
+/// Forbids the entries whose label is not `label`.
+template <class S>
+void keep_label(S label, const S* labels, Index width, S* cost) {
+  with_simd<S>([=]<class P>() {
+    for (Index j = 0; j < width; j += P::size) {
+      select(P::load(labels + j) == label, P::load(cost + j), forbidden<S>).store(cost + j);
+    }
+  });
+}
+
+}  // namespace pleach::detail

@@ -1,0 +1,208 @@
+// Passes over a cost that need no stored kernel: exact soft-mins, and the survey before a solve.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/ot/geometry.hpp>
+#include <pleach/ot/rows.hpp>
+#include <pleach/ot/strips.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace pleach::detail {
+
+/// A row of exp((h[j] - C(i, j) - peak) / epsilon), whose largest entry is 1, with running sums.
+template <class S>
+class SoftmaxRow {
+ public:
+  /// `h` comes from `padded_offsets`, and must outlive the row.
+  SoftmaxRow(const Vector<S>& h, double epsilon)
+      : h_(h), epsilon_(epsilon), ends_(to_size(h.size() / row_block)) {}
+
+  /// Writes the row for these costs to `out`, which may be `cost`. With no partner it is all zero.
+  void compute(const S* cost, S* out) {
+    entries_ = out;
+    peak_ = row_peak(cost, h_.data(), h_.size());
+    if (!has_partner(peak_)) peak_ = 0;
+    gibbs_row(cost, h_.data(), peak_, static_cast<S>(1 / epsilon_), h_.size(), out);
+    block_sums(out, h_.size(), ends_.data());
+    for (std::size_t b = 1; b < ends_.size(); ++b) ends_[b] += ends_[b - 1];
+  }
+
+  [[nodiscard]] double sum() const { return ends_.back(); }
+
+  [[nodiscard]] double softmin() const {
+    return sum() > 0 ? -(peak_ + (epsilon_ * std::log(sum()))) : forbidden<double>;
+  }
+
+  /// The column at this share, in [0, 1), of the row's sum. It never has a zero entry.
+  [[nodiscard]] Index quantile(double share) const {
+    const double target = std::min(share * sum(), std::nextafter(sum(), 0.0));
+    const Index block = std::upper_bound(ends_.begin(), ends_.end(), target) - ends_.begin();
+    double reached = block == 0 ? 0 : ends_[to_size(block - 1)];
+    Index last = block * row_block;
+    for (Index j = block * row_block; j < (block + 1) * row_block; ++j) {
+      reached += entries_[j];
+      if (reached > target) return j;
+      if (entries_[j] > 0) last = j;
+    }
+    return last;
+  }
+
+ private:
+  const Vector<S>& h_;
+  double epsilon_;
+  std::vector<double> ends_;  // The sum up to the end of each block.
+  const S* entries_ = nullptr;
+  S peak_ = 0;
+};
+
+/// -epsilon log sum_j exp((h[j] - C(i, j)) / epsilon), or `forbidden` for a row with no partner.
+template <class S>
+Eigen::VectorXd softmin_rows(const CostRows<S>& cost, const Eigen::VectorXd& h, double epsilon) {
+  const Vector<S> offsets = padded_offsets<S>(h, cost.width());
+  Eigen::VectorXd softmins(cost.rows());
+  StripLoop<S>(cost.layout())(cost.entry_cost() + 16, [&](const Strip& strip, S* room) {
+    const S* const rows = cost.read(strip, room);
+    SoftmaxRow<S> row(offsets, epsilon);
+    for (Index i = 0; i < strip.rows; ++i) {
+      row.compute(rows + (i * cost.width()), room);
+      softmins[strip.first + i] = row.softmin();
+    }
+  });
+  return softmins;
+}
+
+/// Each chunk's least entry in every column.
+template <class S>
+class ColumnMinima {
+ public:
+  explicit ColumnMinima(const Layout& layout)
+      : width_(layout.width()), least_(to_size(layout.chunks() * width_), forbidden<S>) {}
+
+  void add(const Strip& strip, const S* row, S offset) {
+    lower_to(row, offset, width_, least_.data() + (strip.chunk * width_));
+  }
+
+  /// The least of all chunks.
+  const S* merge() {
+    for (std::size_t at = to_size(width_); at < least_.size(); at += to_size(width_)) {
+      lower_to(least_.data() + at, S{0}, width_, least_.data());
+    }
+    return least_.data();
+  }
+
+ private:
+  Index width_;
+  std::vector<S> least_;
+};
+
+/// The same over i. One pass finds each column's largest term, and a second sums the terms.
+template <class S>
+Eigen::VectorXd softmin_cols(const CostRows<S>& cost, const Eigen::VectorXd& h, double epsilon) {
+  const Index width = cost.width();
+  const Vector<S> offsets = padded_offsets<S>(h, cost.rows());
+  StripLoop<S> loop(cost.layout());
+  const auto for_each_row = [&](const auto& visit) {
+    loop(cost.entry_cost() + 16, [&](const Strip& strip, S* room) {
+      const S* const rows = cost.read(strip, room);
+      for (Index i = 0; i < strip.rows; ++i) {
+        const S offset = offsets[strip.first + i];
+        if (has_partner(offset)) visit(strip, rows + (i * width), offset, room);
+      }
+    });
+  };
+  ColumnMinima<S> minima(cost.layout());
+  for_each_row([&](const Strip& strip, const S* row, S offset, S* /*room*/) {
+    minima.add(strip, row, -offset);
+  });
+  const S* const least = minima.merge();
+  std::vector<double> sums(to_size(cost.layout().chunks() * width));
+  for_each_row([&](const Strip& strip, const S* row, S offset, S* room) {
+    for (Index j = 0; j < width; ++j) room[j] = row[j] - offset;
+    gibbs_row(room, least, S{0}, static_cast<S>(1 / epsilon), width, room);
+    drain_into(room, 1, width, sums.data() + (strip.chunk * width));
+  });
+  Eigen::VectorXd softmins(cost.cols());
+  for (Index j = 0; j < cost.cols(); ++j) {
+    double sum = 0;
+    for (std::size_t at = to_size(j); at < sums.size(); at += to_size(width)) sum += sums[at];
+    softmins[j] = has_partner(-least[j]) ? least[j] - (epsilon * std::log(sum)) : forbidden<double>;
+  }
+  return softmins;
+}
+
+/// The size below which a cost's square, and sums of those, fit in S.
+template <class S>
+inline constexpr double largest_cost = std::is_same_v<S, float> ? 1e15 : 1e150;
+
+template <class S>
+bool is_workable(const CostMoments& moments) {
+  return is_finite(moments.mean) && moments.largest < largest_cost<S>;
+}
+
+/// Fails at the first entry of row i that is NaN, or too large to work with.
+template <class S>
+void check_cost_row(std::string_view operation, Index i, const S* row, Index cols) {
+  for (Index j = 0; j < cols; ++j) {
+    const double cost = row[j];
+    require(!is_nan(cost), "{}: the cost is NaN at row {}, column {}", operation, i, j);
+    require(is_finite(cost) && (row[j] == forbidden<S> || std::abs(cost) < largest_cost<S>),
+            "{}: the cost at row {}, column {} is {}, too large to work with", operation, i, j,
+            cost);
+  }
+}
+
+/// What one pass over a cost tells.
+struct Survey {
+  CostMoments moments;
+  bool in_range = true;  ///< Whether the scalar held every cost and its square.
+  /// Each row's least cost to a target with weight, or `forbidden` if there is none.
+  Eigen::VectorXd row_least;
+  /// Each column's least cost, less its row's, from a source with weight; or `forbidden`.
+  Eigen::VectorXd col_least;
+};
+
+/// In double, a cost that is out of range is an error.
+template <class S>
+Survey survey(std::string_view operation, const CostRows<S>& cost, const Eigen::VectorXd& a,
+              const Eigen::VectorXd& b) {
+  const Index width = cost.width();
+  Vector<S> present(width);
+  for (Index j = 0; j < width; ++j) present[j] = j < b.size() && b[j] > 0 ? 0 : -forbidden<S>;
+
+  Survey result{{}, true, Eigen::VectorXd(cost.rows()), Eigen::VectorXd(cost.cols())};
+  std::vector<CostMoments> moments(to_size(cost.layout().chunks()));
+  ColumnMinima<S> minima(cost.layout());
+  StripLoop<S>(cost.layout())(cost.entry_cost() + 8, [&](const Strip& strip, S* room) {
+    const S* row = cost.read(strip, room);
+    CostMoments sum;
+    for (Index i = strip.first; i < strip.first + strip.rows; ++i, row += width) {
+      CostMoments own = row_moments(row, width);
+      if (!is_workable<S>(own)) {
+        if constexpr (std::is_same_v<S, double>) check_cost_row(operation, i, row, cost.cols());
+        own = {1, 0, 0, largest_cost<S>};
+      }
+      sum.merge(own);
+      const S peak = row_peak(row, present.data(), width);
+      result.row_least[i] = has_partner(peak) ? -peak : forbidden<double>;
+      if (a[i] > 0 && has_partner(peak)) minima.add(strip, row, peak);
+    }
+    moments[to_size(strip.chunk)].merge(sum);
+  });
+  for (const CostMoments& chunk : moments) result.moments.merge(chunk);
+  result.in_range = is_workable<S>(result.moments) && result.moments.largest > 1e-12;
+  const S* const least = minima.merge();
+  for (Index j = 0; j < cost.cols(); ++j) {
+    result.col_least[j] = has_partner(-least[j]) ? least[j] : forbidden<double>;
+  }
+  return result;
+}
+
+}  // namespace pleach::detail
