@@ -1,0 +1,245 @@
+// Batches for training: a range that makes one epoch a pass, and can be resumed.
+#pragma once
+
+#include <pleach/batch/batch.hpp>
+#include <pleach/batch/pipe.hpp>
+#include <pleach/core/error.hpp>
+#include <pleach/core/key.hpp>
+#include <pleach/core/random.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/data/dataset.hpp>
+#include <pleach/data/row_store.hpp>
+#include <pleach/data/split.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+
+/// Options of a `Loader`.
+struct LoaderOptions {
+  /// The rows in a batch.
+  Index batch_size = 32;
+  /// Epoch e takes the rows in the order `permutation(shuffle.fold_in(e), n)`; unset, as they are.
+  std::optional<Key> shuffle{};
+  /// Whether to leave out an epoch's last batch if it is short.
+  bool drop_remainder = false;
+  /// Whether a pass runs on from each epoch into the next, without end.
+  bool endless = false;
+};
+
+/// Where a loader stands. It is a tree, so it can be saved with a model.
+struct LoaderPosition {
+  Index epoch = 0;  ///< Counted from 0.
+  Index row = 0;    ///< How many of that epoch's rows have been served.
+
+  friend constexpr bool operator==(LoaderPosition, LoaderPosition) = default;
+};
+
+/// The shape of a batch in a few words: "X 55000 x 784, y 55000 x 1".
+template <Batch B>
+[[nodiscard]] std::string summary(const B& batch) {
+  if constexpr (detail::is_instance<B, Dataset>) {
+    const auto half = []<class Half>(const Half& rows) {
+      return detail::is_present<Half> ? detail::batch_shape(rows).text() : "none";
+    };
+    return fmt::format("X {}, y {}", half(batch.X()), half(batch.y()));
+  } else {
+    return detail::batch_shape(batch).text();
+  }
+}
+
+/// A range of batches of type B, each a copy of some rows. It owns its data, which copies of it
+/// share; each has its own position. A pass that is left early ends its epoch, unless `endless`.
+template <Batch B>
+class Loader {
+ public:
+  class Iterator;
+
+  /// No batches.
+  Loader() = default;
+
+  /// Copies the data, or moves it if it is a temporary.
+  template <Batch Data>
+  explicit Loader(Data&& data, const LoaderOptions& options = {})
+      : options_(options), n_(pleach::batch_size(data)), shape_(pleach::summary(data)) {
+    detail::require(options.batch_size > 0, "Loader: batch_size must be positive, not {}",
+                    options.batch_size);
+    detail::require(n_ == 0 || has_batch(0),
+                    "Loader: drop_remainder leaves nothing of {} rows in batches of {}", n_,
+                    options.batch_size);
+    if constexpr (std::is_same_v<std::remove_cvref_t<Data>, B>) {
+      store_ = std::make_shared<const detail::RowStore<B>>(std::forward<Data>(data));
+    } else {
+      store_ = std::make_shared<const detail::RowStore<B>>(detail::as_owned<B>(data));
+    }
+  }
+
+  /// Starts a pass: a new epoch, or the rest of the one that `seek` chose.
+  [[nodiscard]] Iterator begin() {
+    if (served_ && !options_.endless) at_ = {at_.epoch + 1, 0};
+    seek(at_);
+    return Iterator(*this);
+  }
+
+  /// The end of a pass.
+  [[nodiscard]] std::default_sentinel_t end() const { return {}; }
+
+  /// The batches of any one epoch, as a range that stands alone and does not move this loader.
+  [[nodiscard]] auto batches(Index epoch) const {
+    detail::require(epoch >= 0, "Loader: the epoch {} is negative", epoch);
+    return generated([self = *this, order = order_of(epoch)](Index k) {
+             return self.batch_at(order, k * self.options_.batch_size);
+           }) |
+           limited(size());
+  }
+
+  /// The number of batches in an epoch.
+  [[nodiscard]] Index size() const {
+    const bool short_one = !options_.drop_remainder && n_ % options_.batch_size != 0;
+    return (n_ / options_.batch_size) + (short_one ? 1 : 0);
+  }
+
+  /// The number of rows.
+  [[nodiscard]] Index n() const { return n_; }
+
+  /// The current epoch, from 0. It steps when a pass has run to its end.
+  [[nodiscard]] Index epoch() const { return at_.epoch; }
+
+  /// The place just after the last batch that was served.
+  [[nodiscard]] LoaderPosition position() const { return settled(at_); }
+
+  /// Makes the next pass start at a position saved from a loader of the same data and key.
+  void seek(LoaderPosition position) {
+    detail::require(position.epoch >= 0 && position.row >= 0 && position.row <= n_,
+                    "Loader: epoch {}, row {} is no position among {} rows", position.epoch,
+                    position.row, n_);
+    at_ = settled(position);
+    served_ = false;
+  }
+
+  template <Batch Any>
+  friend std::string summary(const Loader<Any>& loader);
+
+ private:
+  [[nodiscard]] bool has_batch(Index row) const {
+    return n_ - row >= (options_.drop_remainder ? options_.batch_size : 1);
+  }
+
+  /// The end of one epoch is the start of the next.
+  [[nodiscard]] LoaderPosition settled(LoaderPosition at) const {
+    return at.row > 0 && !has_batch(at.row) ? LoaderPosition{at.epoch + 1, 0} : at;
+  }
+
+  [[nodiscard]] Index after(Index row) const {
+    return row + std::min(options_.batch_size, n_ - row);
+  }
+
+  [[nodiscard]] Indices order_of(Index epoch) const {
+    if (options_.shuffle) return permutation(options_.shuffle->fold_in(epoch), n_);
+    Indices order(n_);
+    std::iota(order.data(), order.data() + n_, 0);
+    return order;
+  }
+
+  [[nodiscard]] B batch_at(const Indices& order, Index row) const {
+    return store_->take({order.data() + row, order.data() + after(row)});
+  }
+
+  LoaderOptions options_;
+  Index n_ = 0;
+  std::string shape_ = "no data";
+  std::shared_ptr<const detail::RowStore<B>> store_;
+  LoaderPosition at_;
+  bool served_ = false;  // Whether a pass has served rows of this epoch.
+};
+
+/// One pass over a Loader, which must outlive it. A batch is made when it is read.
+template <Batch B>
+class Loader<B>::Iterator {
+ public:
+  using value_type = B;
+  using difference_type = std::ptrdiff_t;
+
+  explicit Iterator(Loader& loader) : loader_(&loader) { start(); }
+
+  B operator*() const {
+    mark_served();
+    return loader_->batch_at(*order_, at_.row);
+  }
+
+  Iterator& operator++() {
+    mark_served();
+    at_.row = loader_->after(at_.row);
+    if (!loader_->has_batch(at_.row)) {
+      loader_->seek(at_);
+      if (loader_->options_.endless) start();
+    }
+    return *this;
+  }
+
+  void operator++(int) { ++*this; }
+
+  bool operator==(std::default_sentinel_t /*end*/) const { return !loader_->has_batch(at_.row); }
+
+ private:
+  void start() {
+    at_ = loader_->at_;
+    order_ = std::make_shared<const Indices>(loader_->order_of(at_.epoch));
+  }
+
+  void mark_served() const {
+    loader_->at_ = {at_.epoch, loader_->after(at_.row)};
+    loader_->served_ = true;
+  }
+
+  Loader* loader_;
+  LoaderPosition at_;
+  std::shared_ptr<const Indices> order_;
+};
+
+template <Batch Data>
+Loader(Data&&, const LoaderOptions& = {}) -> Loader<OwnedBatch<Data>>;
+
+/// A loader for each split. The options are those for training: validation and test data come in
+/// batches of the same size, in order, with every row.
+template <Batch B>
+[[nodiscard]] Splits<Loader<B>> loaders(Splits<B> data, const LoaderOptions& options = {}) {
+  const LoaderOptions in_order{.batch_size = options.batch_size};
+  return {Loader<B>(std::move(data.train), options),
+          Loader<B>(std::move(data.validation), in_order),
+          Loader<B>(std::move(data.test), in_order)};
+}
+
+/// A loader's shapes and batches in one line.
+template <Batch B>
+[[nodiscard]] std::string summary(const Loader<B>& loader) {
+  const LoaderOptions& options = loader.options_;
+  std::string text =
+      fmt::format("{}; {} batches of {}", loader.shape_, loader.size(), options.batch_size);
+  if (const Index spare = loader.n_ % options.batch_size; spare > 0) {
+    text += options.drop_remainder ? fmt::format(", {} rows dropped", spare)
+                                   : fmt::format(", the last of {}", spare);
+  }
+  return text + (options.shuffle ? ", shuffled" : "");
+}
+
+/// A line for each split, of data or of loaders.
+template <class T>
+[[nodiscard]] std::string summary(const Splits<T>& splits) {
+  return fmt::format("train:      {}\nvalidation: {}\ntest:       {}",
+                     pleach::summary(splits.train), pleach::summary(splits.validation),
+                     pleach::summary(splits.test));
+}
+
+}  // namespace pleach

@@ -1,0 +1,41 @@
+// Class labels as rows of zeros with a single one.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+namespace pleach {
+
+/// A row for each label, with a one in the label's column. Labels are whole numbers from 0, of any
+/// scalar type. There are `classes` columns; by default, one more than the largest label.
+template <class S = double, Dense Labels>
+[[nodiscard]] Matrix<S> one_hot(const Labels& labels, std::optional<Index> classes = {}) {
+  detail::require(labels.rows() <= 1 || labels.cols() <= 1,
+                  "one_hot: the labels must be a vector, not a {} x {} matrix", labels.rows(),
+                  labels.cols());
+  const Index bound = classes.value_or(std::numeric_limits<int>::max());
+  detail::require(bound >= 0, "one_hot: the number of classes, {}, is negative", bound);
+  const auto& values = labels.eval();
+  Indices columns(values.size());
+  Index width = classes.value_or(0);
+  for (Index i = 0; i < values.size(); ++i) {
+    const auto label = static_cast<double>(values.data()[i]);
+    detail::require(detail::is_finite(label) && label == std::floor(label) && label >= 0 &&
+                        label < static_cast<double>(bound),
+                    "one_hot: the label {} at row {} is not a whole number in [0, {})", label, i,
+                    bound);
+    columns[i] = static_cast<Index>(label);
+    width = std::max(width, columns[i] + 1);
+  }
+  Matrix<S> result = Matrix<S>::Zero(columns.size(), width);
+  for (Index i = 0; i < columns.size(); ++i) result(i, columns[i]) = S(1);
+  return result;
+}
+
+}  // namespace pleach
