@@ -7,6 +7,7 @@
 #include <pleach/io/limits.hpp>
 #include <pleach/io/load.hpp>
 #include <pleach/io/matrix.hpp>
+#include <pleach/io/mnist.hpp>
 #include <pleach/io/npy.hpp>
 #include <pleach/io/read_options.hpp>
 #include <pleach/io/save.hpp>
