@@ -1,0 +1,107 @@
+"""Runs pleach's benchmarks, times its peers on the same inputs, and prints the comparison.
+
+Each topic is a script with a generator of `Row`s that it passes to `main`.
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("PLEACH_BENCH_DIR", ROOT / "build/benchmark/benchmarks"))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One case: pleach's time, each peer's, and the ratio that pleach aims for."""
+
+    case: str
+    ms: float
+    peers: dict[str, float] = field(default_factory=dict)
+    target: float | None = None
+    note: str = ""
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times as fast as the fastest peer."""
+        return min(self.peers.values()) / self.ms if self.peers else None
+
+    def __str__(self) -> str:
+        peers = ", ".join(f"{name} {figure(ms)}" for name, ms in self.peers.items())
+        ratio = "" if self.ratio is None else f"{self.ratio:.2f}"
+        target = "" if self.target is None else f"{self.target:g}"
+        return f"| {self.case} | {figure(self.ms)} | {peers} | {ratio} | {target} | {self.note} |"
+
+
+class Pleach:
+    """One run of `<topic>_bench`, narrowed to the cases that match a regular expression."""
+
+    def __init__(
+        self, topic: str, cases: str = ".", launcher: Sequence[str] = (), **environment: str
+    ) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            program = PROGRAMS / f"{topic}_bench"
+            report = subprocess.check_output(
+                [*launcher, program, f"--benchmark_filter={cases}", "--benchmark_format=json"],
+                env=os.environ | environment | {"PLEACH_BENCH_EXCHANGE": folder},
+            )
+            #: What `bench::share` left, by name. A vector has one axis.
+            self.arrays: dict[str, NDArray[Any]] = {
+                file.stem: np.load(file) for file in Path(folder).glob("*.npy")
+            }
+        #: The counters of each case, by its name and arguments, as in "product/10000/3".
+        self.cases: dict[str, dict[str, Any]] = {}
+        for case in json.loads(report)["benchmarks"]:
+            if case.get("error_occurred"):
+                raise RuntimeError(f"{case['name']}: {case['error_message']}")
+            parts = case["name"].split("/")
+            settings = ("real_time", "iterations:", "min_time:")
+            self.cases["/".join(p for p in parts if not p.startswith(settings))] = case
+
+    def ms(self, case: str) -> float:
+        """The quickest call, as `bench::time` measured it."""
+        return float(self.cases[case]["best_ms"])
+
+
+def figure(ms: float) -> str:
+    """Three significant digits, or the whole number."""
+    return f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}"
+
+
+def best_ms(work: Callable[[], object], seconds: float = 0.7) -> float:
+    """The quickest of the calls that fit in `seconds`, of two at least: the first warms up."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times[1:]) < seconds:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1e3 * min(times)
+
+
+def check(what: str, actual: ArrayLike, expected: ArrayLike, tolerance: float) -> float:
+    """Returns the relative error in the 2-norm, and stops the run if it is over the tolerance."""
+    a, e = np.ravel(actual).astype(np.float64), np.ravel(expected).astype(np.float64)
+    error = float(np.linalg.norm(a - e) / np.linalg.norm(e))
+    if not error <= tolerance:
+        raise AssertionError(f"{what}: the relative error is {error:.2g}, over {tolerance:.2g}")
+    return error
+
+
+def main(title: str, rows: Iterable[Row]) -> None:
+    """Prints a Markdown table, and adds the rows to the file PLEACH_BENCH_LOG, if that is set."""
+    print(f"\n### {title}\n")
+    print("| case | pleach, ms | peers, ms | ratio | target | note |\n|---|--:|---|--:|--:|---|")
+    for row in rows:
+        print(row, flush=True)
+        if log := os.environ.get("PLEACH_BENCH_LOG"):
+            with Path(log).open("a") as file:
+                print(json.dumps({"topic": title, **asdict(row)}), file=file)
