@@ -5,3 +5,5 @@
 #include <pleach/batch/models.hpp>
 #include <pleach/batch/pipe.hpp>
 #include <pleach/batch/stacked.hpp>
+#include <pleach/batch/vmap.hpp>
+#include <pleach/batch/vmap_simd.hpp>

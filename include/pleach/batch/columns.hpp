@@ -75,6 +75,17 @@ void overwrite(T& target, T value) {
   }
 }
 
+/// Where an element goes: one row of each column.
+struct Row {
+  static constexpr Index count = 1;
+  Index first;
+
+  template <class M, class S>
+  void put(M& matrix, Index k, const S& value) const {
+    matrix.coeffRef(first, k) = value;
+  }
+};
+
 /// The operations on a Stacked that go down through all of it.
 struct Columns {
   template <class S>
@@ -111,28 +122,33 @@ struct Columns {
     }
   }
 
-  /// Stores `element` in row i. Threads may write different rows at once.
-  template <class T>
-  static void write(const Path& path, Stacked<T>& stacked, Index i, const T& element) {
+  /// Stores `element` in the rows that `rows` covers: one for a Row, and one a lane for an element
+  /// made of packs. Threads may write different rows at once.
+  template <class T, class Rows, class E>
+  static void write(const Path& path, Stacked<T>& stacked, const Rows& rows, const E& element) {
     auto& store = stacked.store_;
     if constexpr (kind_of<T> == Kind::leaf) {
       if constexpr (!FixedLeaf<T>) {
-        if (shape_of(element) != stacked.extra_) ragged(path, i, describe(element), stacked);
+        if (shape_of(element) != stacked.extra_) ragged(path, rows.first, element, stacked);
       }
-      for_each_coefficient(element,
-                           [&](Index k, const auto& value) { store.coeffRef(i, k) = value; });
+      for_each_coefficient(element, [&](Index k, const auto& value) { rows.put(store, k, value); });
     } else if constexpr (kind_of<T> == Kind::static_value) {
-      overwrite(store[to_size(i)], element);
+      for (Index i = 0; i < Rows::count; ++i) overwrite(store[to_size(rows.first + i)], element);
     } else if constexpr (can_enter<StopAt<>, T>()) {
       if constexpr (kind_of<T> == Kind::collection) {
-        if (!Collection<T>::same_keys(element, store)) ragged(path, i, describe(element), stacked);
+        if (!Collection<E>::same_keys(element, store)) ragged(path, rows.first, element, stacked);
       }
-      if constexpr (Declared<T>) overwrite(stacked.extra_[to_size(i)], skeleton_of<T>(element));
+      if constexpr (Declared<T>) {
+        for (Index i = 0; i < Rows::count; ++i) {
+          overwrite(stacked.extra_[to_size(rows.first + i)], skeleton_of<T>(element));
+        }
+      }
       auto&& children = children_of(element);
       auto&& columns = children_of(store);
       for_each_place<T>(children, [&]<class At>(At at) {
-        write<ChildAt<T, At>>(Path(path, step_to<T>(children, at)), child_at(columns, at), i,
-                              child_at(children, at));
+        write<ChildAt<T, At>, Rows, ChildAt<E, At>>(Path(path, step_to<E>(children, at)),
+                                                    child_at(columns, at), rows,
+                                                    child_at(children, at));
       });
     }
   }
@@ -268,11 +284,11 @@ struct Columns {
     }
   }
 
-  template <class T>
-  [[noreturn]] static void ragged(const Path& path, Index i, const std::string& found,
-                                  const Stacked<T>& stacked) {
+  template <class E, class T>
+  [[noreturn, gnu::noinline]] static void ragged(const Path& path, Index i, const E& element,
+                                                 const Stacked<T>& stacked) {
     fail("{}: element {} differs from the others at {}: {} against {}", path.operation(), i,
-         path.quoted(), found, layout(stacked));
+         path.quoted(), describe(element), layout(stacked));
   }
 };
 

@@ -101,11 +101,11 @@ struct BatchTraits<B> {
     if constexpr (width == 1) {
       return [&matrix](Index i) -> typename B::Scalar { return matrix.coeff(i, 0); };
     } else {
-      using Row = detail::DenseLike<B, width, 1>;
-      Row row;
+      using Element = detail::DenseLike<B, width, 1>;
+      Element row;
       row.resize(matrix.cols());
       row.setZero();
-      return [&matrix, row](Index i) mutable -> const Row& {
+      return [&matrix, row](Index i) mutable -> const Element& {
         for (Index j = 0; j < row.size(); ++j) row.coeffRef(j) = matrix.coeff(i, j);
         return row;
       };

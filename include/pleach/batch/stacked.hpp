@@ -78,9 +78,9 @@ class Stacked {
     detail::require_row(root.operation(), i, pleach::batch_size(*this));
     const T old = detail::Columns::element(*this, i);
     try {
-      detail::Columns::write(root, *this, i, element);
+      detail::Columns::write(root, *this, detail::Row{i}, element);
     } catch (const Error&) {
-      detail::Columns::write(root, *this, i, old);
+      detail::Columns::write(root, *this, detail::Row{i}, old);
       throw;
     }
   }
@@ -276,7 +276,8 @@ template <Batch B>
   if (size == 0) return Stacked<T>();
   Stacked<T> stacked = detail::Columns::allocate<T>(read(0), size);
   const detail::Path root("stack");
-  for (Index i = 0; i < size; ++i) detail::Columns::write<T>(root, stacked, i, read(i));
+  for (Index i = 0; i < size; ++i)
+    detail::Columns::write<T, detail::Row, T>(root, stacked, {i}, read(i));
   return stacked;
 }
 

@@ -47,8 +47,11 @@ void for_each_real(const char* operation, F&& f, T& tree, const Us&... others) {
   walk(Path(operation), visit, tree, others...);
 }
 
+/// What becomes of leaves that are not floating-point.
+enum class OtherLeaves : bool { kept, zeroed };
+
 /// The Target shaped as `like` whose k-th floating-point coefficient is `value(k, like's k-th)`.
-template <class Target, class T, class Value>
+template <class Target, OtherLeaves Others = OtherLeaves::kept, class T, class Value>
 Target generate_reals(const char* operation, const T& like, Value&& value) {
   Index offset = 0;
   const auto make = [&]<class L, class From>(Type<L> /*type*/, const Path& /*path*/,
@@ -59,7 +62,7 @@ Target generate_reals(const char* operation, const T& like, Value&& value) {
       return generate_leaf<L>(shape,
                               [&](Index k) { return value(first + k, coefficient(leaf, k)); });
     } else {
-      return leaf;
+      return Others == OtherLeaves::kept ? leaf : zero_leaf<L>(shape_of(leaf));
     }
   };
   return build<Target>(Path(operation), make, like);

@@ -1,0 +1,182 @@
+// The arguments of a vmapped function: which are mapped and how, and how each gives its elements.
+#pragma once
+
+#include <pleach/batch/batch.hpp>
+#include <pleach/batch/models.hpp>
+#include <pleach/core/error.hpp>
+#include <pleach/tree/leaf.hpp>
+#include <pleach/tree/meta.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+
+/// How `vmap` treats one argument.
+enum class Axis : std::uint8_t {
+  rows,     ///< Maps over its rows, or elements.
+  columns,  ///< Maps over the columns of a matrix.
+  none,     ///< Gives the whole of it to every call.
+};
+
+namespace detail {
+
+template <class T>
+struct Broadcast {
+  T value;
+};
+
+}  // namespace detail
+
+/// Marks an argument of `vmap` that every call gets whole. It owns a temporary, and refers to
+/// anything else.
+template <class T>
+[[nodiscard]] auto broadcast(T&& value) {
+  using Value = detail::Evaluated<T>;
+  if constexpr (std::is_lvalue_reference_v<T> && std::is_same_v<detail::Bare<T>, Value>) {
+    return detail::Broadcast<const Value&>{value};
+  } else {
+    return detail::Broadcast<Value>{Value(std::forward<T>(value))};
+  }
+}
+
+/// Marks a matrix that `vmap` maps over by columns. It owns a temporary, and refers to anything
+/// else.
+template <Dense M>
+[[nodiscard]] auto by_columns(M&& matrix) {
+  if constexpr (std::is_lvalue_reference_v<M>) {
+    return std::as_const(matrix).transpose();
+  } else {
+    return matrix.transpose().eval();
+  }
+}
+
+namespace detail {
+
+template <Axis Along, class A>
+decltype(auto) along(const A& argument) {
+  if constexpr (Along == Axis::none && !is_instance<A, Broadcast>) {
+    return pleach::broadcast(argument);
+  } else if constexpr (Along == Axis::columns) {
+    static_assert(Dense<A>, "pleach: only an Eigen matrix can be mapped by columns");
+    return pleach::by_columns(argument);
+  } else {
+    return argument;
+  }
+}
+
+template <class A>
+concept Spreadable = requires(const A& batch) { BatchTraits<A>::spread(batch); };
+
+/// A tuple of the halves of a Dataset, or of any other argument alone.
+template <class A>
+auto spread(const A& argument) {
+  if constexpr (Spreadable<A>) {
+    return BatchTraits<A>::spread(argument);
+  } else {
+    return std::tie(argument);
+  }
+}
+
+/// The size of the batches. Throws unless they agree.
+template <class... As>
+Index common_size(const As&... arguments) {
+  Index size = 0;
+  int first = 0;  // Positions count from 1.
+  int position = 0;
+  const auto add = [&]<class A>([[maybe_unused]] const A& argument) {
+    ++position;
+    if constexpr (Batch<A>) {
+      const Index own = pleach::batch_size(argument);
+      if (first == 0) {
+        first = position;
+        size = own;
+      }
+      require(
+          own == size,
+          "vmap: the batches differ in size: argument {} has {} elements and argument {} has {}",
+          first, size, position, own);
+    }
+  };
+  (add(arguments), ...);
+  return size;
+}
+
+template <class Result, class... Parameters>
+std::tuple<Bare<Parameters>...> parameters_of(std::function<Result(Parameters...)>*);
+
+/// The type of F's parameter I; void if F is generic or overloaded.
+template <class F, std::size_t I>
+constexpr auto parameter_type() {
+  if constexpr (requires(F f) { std::function{f}; }) {
+    using All = decltype(detail::parameters_of(
+        std::declval<decltype(std::function{std::declval<F>()})*>()));
+    if constexpr (I < std::tuple_size_v<All>) {
+      return Type<std::tuple_element_t<I, All>>{};
+    } else {
+      return Type<void>{};
+    }
+  } else {
+    return Type<void>{};
+  }
+}
+
+/// Whether a parameter of type P can be filled straight from a row of the matrix A.
+template <class P, class A>
+concept TakesRow =
+    Dense<A> && (ScalarLeaf<P> || (PlainDense<P> && bool{P::IsVectorAtCompileTime})) &&
+    std::is_same_v<ScalarOf<P>, typename A::Scalar>;
+
+/// A function of i that gives what call i gets for this argument. When the parameter's type P is
+/// known, a matrix's row is made in that type: there is then no conversion to pay for at each call,
+/// and a wrong width is an error and not a read out of bounds.
+template <class P, class A>
+auto argument_reader(const A& argument) {
+  if constexpr (is_instance<A, Broadcast>) {
+    return [&value = argument.value](Index /*i*/) -> const auto& { return value; };
+  } else if constexpr (TakesRow<P, A>) {
+    const Index width = argument.cols();
+    const Shape shape = Storage<P>::ColsAtCompileTime == 1 ? Shape{width, 1} : Shape{1, width};
+    require(admits<P>(shape),
+            "vmap: the rows of a {} x {} matrix do not fit a parameter of size {}", argument.rows(),
+            width, int{Storage<P>::MaxSizeAtCompileTime});
+    if constexpr (FixedLeaf<P>) {
+      return [&argument](Index i) {
+        return generate_leaf<P>({}, [&](Index k) { return argument.coeff(i, k); });
+      };
+    } else {
+      return [&argument, row = zero_leaf<P>(shape)](Index i) mutable -> const P& {
+        for (Index k = 0; k < row.size(); ++k) row.coeffRef(k) = argument.coeff(i, k);
+        return row;
+      };
+    }
+  } else {
+    return BatchTraits<A>::reader(argument);
+  }
+}
+
+/// The reader of argument I of F.
+template <class F, std::size_t I, class A>
+auto reader_for(const A& argument) {
+  return argument_reader<typename decltype(parameter_type<Bare<F>, I>())::type>(argument);
+}
+
+template <class F, std::size_t I, class A>
+using ElementFor =
+    decltype(std::declval<decltype(reader_for<F, I>(std::declval<const A&>()))&>()(0));
+
+template <class F, class Arguments,
+          class Positions = std::make_index_sequence<std::tuple_size_v<Arguments>>>
+inline constexpr bool takes_elements = false;
+
+/// Whether F can be called with an element of each argument in the tuple.
+template <class F, class... As, std::size_t... I>
+inline constexpr bool takes_elements<F, std::tuple<As...>, std::index_sequence<I...>> =
+    std::is_invocable_v<F&, ElementFor<F, I, Bare<As>>...>;
+
+}  // namespace detail
+}  // namespace pleach

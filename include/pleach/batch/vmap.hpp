@@ -1,0 +1,155 @@
+// Running a function of one element over whole batches.
+#pragma once
+
+#include <pleach/batch/arguments.hpp>
+#include <pleach/batch/results.hpp>
+#include <pleach/batch/schedule.hpp>
+#include <pleach/core/types.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+
+/// Options of `vmap` and `vmap_simd`.
+struct VmapOptions {
+  /// Whether calls may run on several threads. Turn it off for a function that is not thread-safe.
+  bool threads = true;
+};
+
+namespace detail {
+
+/// Calls the function once for each element.
+struct ElementLoop {
+  template <class F, class Arguments>
+  static constexpr bool takes = takes_elements<F, Arguments>;
+
+  template <class F, class... As>
+  static auto run(F& f, bool threads, const As&... arguments) {
+    return run(std::index_sequence_for<As...>{}, f, threads, arguments...);
+  }
+
+  template <std::size_t... I, class F, class... As>
+  static auto run(std::index_sequence<I...> /*positions*/, F& f, bool threads,
+                  const As&... arguments) {
+    using R = std::invoke_result_t<F&, ElementFor<F, I, As>...>;
+    const Index size = common_size(arguments...);
+    const Schedule schedule(threads && std::is_invocable_v<const F&, ElementFor<F, I, As>...>);
+    // Each result is stored within the full expression of its call, since an Eigen expression may
+    // refer to the temporaries that the call was given.
+    const auto call_each = [&](Index begin, Index end, const auto& store) {
+      [&](auto... read) {
+        for (Index i = begin; i < end; ++i) {
+          if constexpr (std::is_void_v<R>) {
+            f(read(i)...);
+          } else {
+            store(i, f(read(i)...));
+          }
+        }
+      }(reader_for<F, I>(arguments)...);
+    };
+    if constexpr (std::is_void_v<R>) {
+      schedule.run(0, size, [&](Index begin, Index end) { call_each(begin, end, none); });
+    } else {
+      Results<Evaluated<R>> results;
+      const auto put = [&]<class V>(Index i, V&& value) {
+        results.put(Row{i}, std::forward<V>(value));
+      };
+      if (size > 0) {
+        call_each(0, 1, [&](Index i, Evaluated<R> first) {
+          results.reserve(size, first);
+          put(i, std::move(first));
+        });
+        schedule.run(1, size, [&](Index begin, Index end) { call_each(begin, end, put); });
+      }
+      return std::move(results).finish();
+    }
+  }
+};
+
+/// What `vmap` and `vmap_simd` return. It prepares the arguments, and Loop makes the calls.
+template <class Loop, class F, Axis... Axes>
+class Vmapped {
+ public:
+  Vmapped(F f, VmapOptions options) : f_(std::move(f)), options_(options) {}
+
+  template <class... As>
+  auto operator()(const As&... arguments) const {
+    return with_axes(f_, options_.threads, arguments...);
+  }
+
+  /// For a function that changes when it is called, such as a mutable lambda.
+  template <class... As>
+  auto operator()(const As&... arguments) {
+    return with_axes(f_, options_.threads, arguments...);
+  }
+
+ private:
+  template <class G, class... As>
+  static auto with_axes(G& f, bool threads, const As&... arguments) {
+    if constexpr (sizeof...(Axes) == 0) {
+      return call(f, threads, readable(arguments)...);
+    } else if constexpr (sizeof...(Axes) == sizeof...(As)) {
+      return call(f, threads, readable(along<Axes>(arguments))...);
+    } else {
+      static_assert(always_false<G>,
+                    "pleach: vmap needs one Axis for each argument, or none at all");
+    }
+  }
+
+  template <class G, class... As>
+  static auto call(G& f, bool threads, const As&... arguments) {
+    using Spread = decltype(std::tuple_cat(spread(arguments)...));
+    if constexpr (!((Batch<As> || is_instance<As, Broadcast>) && ...)) {
+      static_assert(always_false<G>,
+                    "pleach: an argument of vmap is not a batch: wrap it in pleach::broadcast to "
+                    "give it whole to every call");
+    } else if constexpr (!(Batch<As> || ...)) {
+      static_assert(always_false<G>,
+                    "pleach: vmap needs at least one argument that is not broadcast");
+    } else if constexpr (Loop::template takes<G, Spread>) {
+      if constexpr ((Spreadable<As> || ...)) common_size(arguments...);
+      return std::apply([&](const auto&... all) { return Loop::run(f, threads, all...); },
+                        std::tuple_cat(spread(arguments)...));
+    } else if constexpr (Loop::template takes<G, std::tuple<const As&...>>) {
+      return Loop::run(f, threads, arguments...);
+    } else {
+      static_assert(always_false<G>,
+                    "pleach: vmap's function cannot be called with one element of each batch: it "
+                    "must take them by value or const reference");
+    }
+  }
+
+  F f_;
+  VmapOptions options_;
+};
+
+/// `f` as something that is called with parentheses.
+template <class F>
+auto as_callable(F f) {
+  if constexpr (std::is_member_pointer_v<F>) {
+    return std::mem_fn(f);
+  } else {
+    return f;
+  }
+}
+
+}  // namespace detail
+
+/// Turns a function of single elements into one of batches: `vmap(f)(xs, broadcast(c))` gathers
+/// `f(xs[i], c)` for every i.
+///
+/// The results come as a vector if they are numbers, as the rows of a matrix if they are vectors,
+/// as a `Stacked` if they are other trees, and as a std::vector if they are anything else. `Axes`,
+/// if given, say how each argument is mapped. Calls run on several threads when that pays.
+template <Axis... Axes, class F>
+[[nodiscard]] auto vmap(F f, VmapOptions options = {}) {
+  using Callable = decltype(detail::as_callable(std::move(f)));
+  return detail::Vmapped<detail::ElementLoop, Callable, Axes...>(detail::as_callable(std::move(f)),
+                                                                 options);
+}
+
+}  // namespace pleach

@@ -1,0 +1,244 @@
+// Derivatives of functions of trees, by forward-mode dual numbers.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/scalar/dual.hpp>
+#include <pleach/scalar/dual_math.hpp>
+#include <pleach/tree/cast.hpp>
+#include <pleach/tree/ravel.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+namespace detail {
+
+/// The directions that one call of the function carries, unless the user says otherwise.
+inline constexpr std::size_t default_chunk = 8;
+
+/// The floating-point coefficients in a T if the type alone tells, and otherwise default_chunk or
+/// more.
+template <class T>
+constexpr std::size_t fixed_real_count() {
+  if constexpr (RealLeaf<T>) {
+    return FixedLeaf<T> ? to_size(least_shape<T>().size()) : default_chunk;
+  } else if constexpr (kind_of<T> == Kind::record) {
+    return []<class... Cs>(List<Cs...> /*children*/) {
+      return (std::size_t{0} + ... + fixed_real_count<Cs>());
+    }(typename Record<T>::Children{});
+  } else if constexpr (is_std_array<T>) {
+    return std::tuple_size_v<T> * fixed_real_count<typename T::value_type>();
+  } else {
+    return kind_of<T> == Kind::collection ? default_chunk : 0;
+  }
+}
+
+/// `Richest<S>{} + Type<L>{}` moves on to the scalar of the leaf L if that is a larger dual or
+/// pack.
+template <class S>
+struct Richest : Type<S> {
+  template <class L>
+  constexpr auto operator+(Type<L> /*leaf*/) const {
+    using Other = ScalarOf<L>;
+    constexpr bool richer = (is_dual<Other> || is_pack<Other>) && sizeof(Other) > sizeof(S);
+    return Richest<std::conditional_t<richer, Other, S>>{};
+  }
+};
+
+template <class S, class... Ls>
+auto richest_scalar(List<Ls...> /*leaves*/) -> decltype((Richest<S>{} + ... + Type<Ls>{}));
+
+/// The types in differentiating by an X, with `Rest` as further arguments. If those hold duals of
+/// an enclosing derivative, or packs, this derivative's duals are built on them.
+template <std::size_t Chunk, class X, class... Rest>
+struct Differentiation {
+  using Scalar = typename decltype(richest_scalar<RealOf<X>>(
+      (List<>{} + ... + typename CensusOf<Evaluated<Rest>>::LeafTypes{})))::type;
+  static constexpr std::size_t width =
+      Chunk != 0 ? Chunk : std::clamp<std::size_t>(fixed_real_count<X>(), 1, default_chunk);
+  using D = Dual<Scalar, width>;
+  using Argument = Rebound<X, D>;
+  using Gradient = std::conditional_t<std::is_same_v<Scalar, RealOf<X>>, X, Rebound<X, Scalar>>;
+
+  /// Whether F can be differentiated. If not, it has said why.
+  template <class F>
+  static constexpr bool check() {
+    if constexpr (!Tree<X>) {
+      []<class... Ts>(List<Ts...> /*types*/) {
+        (reject<Ts>(), ...);
+      }(typename CensusOf<X>::Types{});
+      return false;
+    } else if constexpr (fixed_real_count<X>() == 0) {
+      static_assert(always_false<X>,
+                    "pleach: there is nothing to differentiate by: the first argument needs "
+                    "floating-point leaves, so write 2.0 and not 2");
+      return false;
+    } else if constexpr (can_rebind<X, D>()) {
+      constexpr bool generic = std::is_invocable_v<const F&, const Argument&, const Rest&...>;
+      static_assert(generic,
+                    "pleach: a function to differentiate must be generic in its scalar: take "
+                    "const auto&, and wrap a function template in a lambda");
+      return generic;
+    } else {
+      return false;
+    }
+  }
+};
+
+/// Refuses a derivative inside another with the same type of dual, since a dual captured from the
+/// outer one would be taken for the inner one's (Siskind and Pearlmutter's perturbation confusion).
+template <class D>
+class SoleDerivative {
+ public:
+  explicit SoleDerivative(const char* operation) {
+    require(!active,
+            "{}: called inside another derivative, on an argument that does not depend on it: pass "
+            "the outer variable as a further argument, in place of capturing it",
+            operation);
+    active = true;
+  }
+  SoleDerivative(const SoleDerivative&) = delete;
+  SoleDerivative& operator=(const SoleDerivative&) = delete;
+  ~SoleDerivative() { active = false; }
+
+ private:
+  static inline thread_local bool active = false;
+};
+
+/// Calls f on x with coefficients `first`, `first + 1`, ... as the variables, for each such chunk,
+/// and gives `use(first, count, result)` what it returns. There is always at least one call.
+template <class Types, class F, class X, class Use, class... Rest>
+void for_each_chunk(const char* operation, const F& f, const X& x, const Use& use,
+                    const Rest&... rest) {
+  using D = typename Types::D;
+  using S = typename Types::Scalar;
+  using Argument = typename Types::Argument;
+  constexpr auto width = static_cast<Index>(Types::width);
+  const SoleDerivative<D> guard(operation);
+  const Index size = pleach::ravel_size(x);
+  for (Index first = 0; first == 0 || first < size; first += width) {
+    const auto seeded = generate_reals<Argument>(operation, x, [&](Index k, const auto& value) {
+      return D::make(S(value),
+                     [&](std::size_t j) { return S(k - first == static_cast<Index>(j) ? 1 : 0); });
+    });
+    const Evaluated<decltype(f(seeded, rest...))> result = f(seeded, rest...);
+    use(first, std::min(width, size - first), result);
+  }
+}
+
+template <std::size_t Chunk, class F, class X, class... Rest>
+auto value_and_gradient(const F& f, const X& x, const Rest&... rest) {
+  using Types = Differentiation<Chunk, X, Rest...>;
+  if constexpr (Types::template check<F>()) {
+    using S = typename Types::Scalar;
+    using D = typename Types::D;
+    constexpr std::size_t count = fixed_real_count<X>();
+    S value(0);
+    Eigen::Matrix < S, Eigen::Dynamic, 1, Eigen::ColMajor,
+        count<default_chunk ? int{count} : Eigen::Dynamic> flat(pleach::ravel_size(x));
+    const auto keep = [&]<class R>(Index first, Index width, const R& result) {
+      static_assert(ScalarLeaf<R> && std::is_convertible_v<R, D>,
+                    "pleach: grad needs a function that returns one number: use jacobian or jvp");
+      if constexpr (ScalarLeaf<R> && std::is_convertible_v<R, D>) {
+        const D dual = result;
+        value = dual.value;
+        for (Index j = 0; j < width; ++j) flat[first + j] = dual.tangent[to_size(j)];
+      }
+    };
+    for_each_chunk<Types>("grad", f, x, keep, rest...);
+    return std::pair(value, generate_reals<typename Types::Gradient, OtherLeaves::zeroed>(
+                                "grad", x, [&](Index k, const auto& /*x*/) { return flat[k]; }));
+  } else {
+    return std::pair(0.0, x);
+  }
+}
+
+}  // namespace detail
+
+/// The function that gives `f(x, rest...)` and its gradient by x, as a pair. The gradient has x's
+/// type, with zero for each integer leaf.
+///
+/// x is a number, an Eigen matrix or a tree whose structs are templates on the scalar, and f is
+/// generic in that scalar. f is called once for every `Chunk` coefficients of x. By default that is
+/// 8, or as many as x's type holds if they are fewer.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto value_and_grad(F f) {
+  return [f = std::move(f)]<class X>(const X& x, const auto&... rest) {
+    const detail::Evaluated<X>& value = x;
+    return detail::value_and_gradient<Chunk>(f, value, rest...);
+  };
+}
+
+/// As `value_and_grad`, for the gradient alone.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto grad(F f) {
+  return [both = pleach::value_and_grad<Chunk>(std::move(f))](const auto& x, const auto&... rest) {
+    return both(x, rest...).second;
+  };
+}
+
+/// The function that gives the matrix of derivatives of `ravel(f(x, rest...))` by `ravel(x)`: a row
+/// for each output and a column for each input. It costs as much as `grad`.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto jacobian(F f) {
+  return [f = std::move(f)]<class X, class... Rest>(const X& argument, const Rest&... rest) {
+    using Types = detail::Differentiation<Chunk, detail::Evaluated<X>, Rest...>;
+    Matrix<typename Types::Scalar> matrix;
+    if constexpr (Types::template check<F>()) {
+      const detail::Evaluated<X>& x = argument;
+      const auto keep = [&](Index first, Index width, const auto& result) {
+        const Index rows = pleach::ravel_size(result);
+        if (first == 0) matrix.resize(rows, pleach::ravel_size(x));
+        detail::require(rows == matrix.rows(), "jacobian: the function gave {} numbers, then {}",
+                        matrix.rows(), rows);
+        Index i = 0;
+        const auto fill_row = [&](const typename Types::D& output) {
+          for (Index j = 0; j < width; ++j)
+            matrix(i, first + j) = output.tangent[detail::to_size(j)];
+          ++i;
+        };
+        detail::for_each_real("jacobian", fill_row, result);
+      };
+      detail::for_each_chunk<Types>("jacobian", f, x, keep, rest...);
+    }
+    return matrix;
+  };
+}
+
+/// `f(x, rest...)` and its derivative along `direction`, a tree shaped as x, as a pair of trees of
+/// one type. It calls f once.
+template <class F, class X, class V, class... Rest>
+[[nodiscard]] auto jvp(const F& f, const X& x, const V& direction, const Rest&... rest) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  using Types = Differentiation<1, Evaluated<X>, V, Rest...>;
+  using S = typename Types::Scalar;
+  using D = typename Types::D;
+  if constexpr (Differentiation<1, Evaluated<X>, Rest...>::template check<F>()) {
+    const Evaluated<X>& at = x;
+    const Evaluated<V>& along = direction;
+    const auto seed = []<class L, class From>(Type<L> /*type*/, const Path& /*path*/,
+                                              const From& value,
+                                              [[maybe_unused]] const auto& tangent) -> L {
+      if constexpr (RealLeaf<From>) {
+        return generate_leaf<L>(shape_of(value), [&](Index k) {
+          return D(S(coefficient(value, k)), {S(coefficient(tangent, k))});
+        });
+      } else {
+        return value;
+      }
+    };
+    const SoleDerivative<D> guard("jvp");
+    const auto seeded = build<typename Types::Argument>(Path("jvp"), seed, at, along);
+    using R = Evaluated<decltype(f(seeded, rest...))>;
+    const R result = f(seeded, rest...);
+    return std::pair(generate_reals<Rebound<R, S>>("jvp", result,
+                                                   [](Index /*k*/, const D& y) { return y.value; }),
+                     generate_reals<Rebound<R, S>, OtherLeaves::zeroed>(
+                         "jvp", result, [](Index /*k*/, const D& y) { return y.tangent[0]; }));
+  }
+}
+
+}  // namespace pleach

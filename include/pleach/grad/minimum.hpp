@@ -1,0 +1,91 @@
+// What the optimisers share: their result, and their view of a tree as a vector.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/finite.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/tree/ravel.hpp>
+
+#include <type_traits>
+#include <utility>
+
+namespace pleach {
+namespace detail {
+
+/// How a search ended.
+struct SearchStatus {
+  double value = 0;
+  double gradient_norm = 0;
+  Index iterations = 0;
+  Index evaluations = 0;
+  bool converged = false;
+};
+
+/// A point of a search. The vectors are in `ravel`'s order.
+template <class S>
+struct SearchPoint {
+  Vector<S> x;
+  Vector<S> gradient;
+  S value = 0;
+
+  [[nodiscard]] bool finite() const { return is_finite(value) && all_finite(gradient); }
+  [[nodiscard]] double gradient_norm() const {
+    return gradient.size() == 0 ? 0 : static_cast<double>(gradient.cwiseAbs().maxCoeff());
+  }
+};
+
+/// The scalar that a search over a T computes in.
+template <class T>
+using SearchScalar = std::common_type_t<RealOf<T>, double>;
+
+/// Evaluates a user's value-and-gradient function at the tree `x`.
+template <class F, class T>
+SearchPoint<SearchScalar<T>> evaluate_at(const char* operation, F& value_and_gradient, const T& x) {
+  using S = SearchScalar<T>;
+  const auto [value, result] = value_and_gradient(x);
+  const Evaluated<decltype(result)>& gradient = result;
+  walk(Path(operation), [](const auto&... /*all*/) {}, x, gradient);
+  return {pleach::ravel<S>(x), pleach::ravel<S>(gradient), static_cast<S>(value)};
+}
+
+inline void require_search_options(const char* operation, const double& tolerance,
+                                   Index max_iterations) {
+  require_nonnegative(operation, "tolerance", tolerance);
+  require(max_iterations >= 0, "{}: max_iterations must not be negative, not {}", operation,
+          max_iterations);
+}
+
+}  // namespace detail
+
+/// Where an optimiser stopped.
+template <class T>
+class Minimum {
+ public:
+  Minimum(T solution, const detail::SearchStatus& status)
+      : solution_(std::move(solution)), status_(status) {}
+
+  /// The last point. A temporary gives a value.
+  [[nodiscard]] const T& solution() const& { return solution_; }
+  [[nodiscard]] T solution() && { return std::move(solution_); }
+
+  /// The function's value there.
+  [[nodiscard]] double value() const { return status_.value; }
+
+  /// The largest magnitude in the gradient there.
+  [[nodiscard]] double gradient_norm() const { return status_.gradient_norm; }
+
+  /// Whether a tolerance was met.
+  [[nodiscard]] bool converged() const { return status_.converged; }
+
+  /// The steps taken.
+  [[nodiscard]] Index iterations() const { return status_.iterations; }
+
+  /// The calls of the function.
+  [[nodiscard]] Index evaluations() const { return status_.evaluations; }
+
+ private:
+  T solution_;
+  detail::SearchStatus status_;
+};
+
+}  // namespace pleach
