@@ -5,10 +5,10 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
-#include <pleach/kernel/axis.hpp>
 #include <pleach/kernel/dense_step.hpp>
 #include <pleach/kernel/inputs.hpp>
 #include <pleach/kernel/noise.hpp>
+#include <pleach/kernel/selection.hpp>
 #include <pleach/kernel/stored.hpp>
 #include <pleach/kernel/view.hpp>
 #include <pleach/linalg/operator.hpp>
@@ -57,8 +57,8 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
     const detail::Gram<K, S> gram(kernel, {none, none});
     outputs_ = gram.outputs();
     entry_cost_ = gram.entry_cost();
-    rows_ = detail::Axis(inputs_.x.size() * outputs_.rows);
-    cols_ = detail::Axis(inputs_.y.size() * outputs_.cols);
+    rows_ = detail::Selection(inputs_.x.size() * outputs_.rows);
+    cols_ = detail::Selection(inputs_.y.size() * outputs_.cols);
   }
 
   /// The number of rows.
@@ -98,12 +98,14 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
 
   /// The listed rows, whole.
   [[nodiscard]] KernelMatrix take_rows(const IndexList& list) const {
-    return through(detail::checked_axis("take", "row", list, rows()), detail::Axis(cols()));
+    return through(detail::checked_selection("take", "row", list, rows()),
+                   detail::Selection(cols()));
   }
 
   /// The listed columns, whole.
   [[nodiscard]] KernelMatrix take_cols(const IndexList& list) const {
-    return through(detail::Axis(rows()), detail::checked_axis("take", "column", list, cols()));
+    return through(detail::Selection(rows()),
+                   detail::checked_selection("take", "column", list, cols()));
   }
 
   /// Row i, as a 1 x cols() matrix.
@@ -283,7 +285,7 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
  private:
   using Stored = detail::StoredTiles<S>;
 
-  [[nodiscard]] KernelMatrix through(const detail::Axis& R, const detail::Axis& C) const {
+  [[nodiscard]] KernelMatrix through(const detail::Selection& R, const detail::Selection& C) const {
     KernelMatrix view = *this;
     view.rows_ = rows_.viewed_through(R);
     view.cols_ = cols_.viewed_through(C);
@@ -298,7 +300,7 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
     detail::require(rows() == cols(), "{}: the matrix must be square, not {} x {}", operation,
                     rows(), cols());
     KernelMatrix view = *this;
-    const detail::Axis all(rows());
+    const detail::Selection all(rows());
     view.noise_.push_back({all, all, std::make_shared<const Vector<S>>(std::move(values))});
     return view;
   }
@@ -337,8 +339,8 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   detail::Outputs outputs_;
   double entry_cost_ = 0;
 
-  detail::Axis rows_;
-  detail::Axis cols_;
+  detail::Selection rows_;
+  detail::Selection cols_;
   bool transposed_ = false;  // Whether rows_ views the outputs of inputs_.y.
   std::vector<detail::Noise<S>> noise_;
   std::shared_ptr<const Stored> stored_;

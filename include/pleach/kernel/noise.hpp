@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pleach/core/types.hpp>
-#include <pleach/kernel/axis.hpp>
+#include <pleach/kernel/selection.hpp>
 
 #include <Eigen/Core>
 
@@ -16,8 +16,8 @@ namespace pleach::detail {
 /// A view of diag(values): entry (i, j) is values[rows[i]] if rows[i] == cols[j], and 0 otherwise.
 template <class S>
 struct Noise {
-  Axis rows;
-  Axis cols;
+  Selection rows;
+  Selection cols;
   std::shared_ptr<const Vector<S>> values;
 
   [[nodiscard]] S at(Index i, Index j) const {
@@ -49,7 +49,7 @@ struct Noise {
 
  private:
   /// Each (target, position) of an axis, in order.
-  static std::vector<std::pair<Index, Index>> by_target(const Axis& axis) {
+  static std::vector<std::pair<Index, Index>> by_target(const Selection& axis) {
     std::vector<std::pair<Index, Index>> pairs;
     for (Index k = 0; k < axis.size(); ++k) pairs.emplace_back(axis[k], k);
     std::sort(pairs.begin(), pairs.end());

@@ -4,11 +4,11 @@
 #pragma once
 
 #include <pleach/core/types.hpp>
-#include <pleach/kernel/axis.hpp>
 #include <pleach/kernel/gram.hpp>
 #include <pleach/kernel/inputs.hpp>
 #include <pleach/kernel/multi_output.hpp>
 #include <pleach/kernel/rbf_with_gradient.hpp>
+#include <pleach/kernel/selection.hpp>
 #include <pleach/kernel/weights.hpp>
 #include <pleach/tree.hpp>
 
@@ -22,8 +22,8 @@ template <class K, class S>
 class View {
  public:
   /// `rows` views the outputs of `inputs.x`, and `cols` those of `inputs.y`.
-  View(const K& kernel, const Inputs<S>& inputs, Outputs outputs, const Axis& rows,
-       const Axis& cols)
+  View(const K& kernel, const Inputs<S>& inputs, Outputs outputs, const Selection& rows,
+       const Selection& cols)
       : rows_(rows, outputs.rows),
         cols_(cols, outputs.cols),
         dim_(inputs.dim()),
@@ -34,8 +34,8 @@ class View {
   }
 
   [[nodiscard]] Matrix<S> dense(const Sweep& sweep) const {
-    const Axis& R = rows_.outputs;
-    const Axis& C = cols_.outputs;
+    const Selection& R = rows_.outputs;
+    const Selection& C = cols_.outputs;
     if (R.is_identity() && C.is_identity()) return gram_.dense(sweep);
     // A few outputs of many points, say the values without the gradients, are far smaller than G.
     const bool sparse =
@@ -49,8 +49,8 @@ class View {
   }
 
   [[nodiscard]] Matrix<S> product(const Matrix<S>& V, bool transposed, const Sweep& sweep) const {
-    const Axis& from = transposed ? rows_.outputs : cols_.outputs;
-    const Axis& to = transposed ? cols_.outputs : rows_.outputs;
+    const Selection& from = transposed ? rows_.outputs : cols_.outputs;
+    const Selection& to = transposed ? cols_.outputs : rows_.outputs;
     return to.gather(gram_.product(from.scatter(V), transposed, sweep));
   }
 

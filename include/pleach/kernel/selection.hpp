@@ -43,14 +43,14 @@ class IndexList {
 namespace detail {
 
 /// A map from a view's positions to those of what it views. Copies share the list.
-class Axis {
+class Selection {
  public:
   /// The identity on `size` positions, which needs no list.
-  explicit Axis(Index size = 0) : size_(size), extent_(size) {}
+  explicit Selection(Index size = 0) : size_(size), extent_(size) {}
 
   /// Position k maps to `target(k)`, in [0, extent).
   template <class Target>
-  Axis(Index size, Index extent, const Target& target) : size_(size), extent_(extent) {
+  Selection(Index size, Index extent, const Target& target) : size_(size), extent_(extent) {
     Indices map(size);
     bool identity = size == extent;
     for (Index k = 0; k < size; ++k) identity &= (map[k] = target(k)) == k;
@@ -63,12 +63,12 @@ class Axis {
   Index operator[](Index k) const { return map_ ? map_->data()[k] : k; }
 
   /// `view`, then this.
-  [[nodiscard]] Axis viewed_through(const Axis& view) const {
+  [[nodiscard]] Selection viewed_through(const Selection& view) const {
     if (view.is_identity()) return *this;
     return {view.size(), extent_, [&](Index k) { return (*this)[view[k]]; }};
   }
 
-  friend bool operator==(const Axis& a, const Axis& b) {
+  friend bool operator==(const Selection& a, const Selection& b) {
     if (a.size_ != b.size_ || a.extent_ != b.extent_) return false;
     return a.map_ == b.map_ ||
            (a.map_ && b.map_ &&
@@ -107,17 +107,18 @@ class Axis {
 
 /// The points that an axis touches, each once, and the axis as a view of their outputs alone.
 struct Footprint {
-  Axis points;
-  Axis outputs;
+  Selection points;
+  Selection outputs;
 
-  Footprint(const Axis& axis, Index per_point) : points(axis.extent() / per_point), outputs(axis) {
+  Footprint(const Selection& axis, Index per_point)
+      : points(axis.extent() / per_point), outputs(axis) {
     if (axis.is_identity()) return;
     std::vector<Index> used;
     for (Index k = 0; k < axis.size(); ++k) used.push_back(axis[k] / per_point);
     std::sort(used.begin(), used.end());
     used.erase(std::unique(used.begin(), used.end()), used.end());
-    points = Axis(std::ssize(used), points.size(), [&](Index k) { return used[to_size(k)]; });
-    outputs = Axis(axis.size(), points.size() * per_point, [&](Index k) {
+    points = Selection(std::ssize(used), points.size(), [&](Index k) { return used[to_size(k)]; });
+    outputs = Selection(axis.size(), points.size() * per_point, [&](Index k) {
       const Index rank =
           std::lower_bound(used.begin(), used.end(), axis[k] / per_point) - used.begin();
       return (rank * per_point) + (axis[k] % per_point);
@@ -132,8 +133,8 @@ struct Footprint {
 };
 
 /// The axis that shows `indices` of `extent` rows or columns, or an error naming one out of range.
-inline Axis checked_axis(std::string_view operation, std::string_view what,
-                         const IndexList& indices, Index extent) {
+inline Selection checked_selection(std::string_view operation, std::string_view what,
+                                   const IndexList& indices, Index extent) {
   return {indices.size(), extent, [&](Index k) {
             require(indices[k] >= 0 && indices[k] < extent,
                     "{}: {} {} is out of range: the matrix has {} {}s", operation, what, indices[k],
