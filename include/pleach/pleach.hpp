@@ -4,6 +4,7 @@
 #include <pleach/batch.hpp>
 #include <pleach/core.hpp>
 #include <pleach/data.hpp>
+#include <pleach/gp.hpp>
 #include <pleach/grad.hpp>
 #include <pleach/kernel.hpp>
 #include <pleach/linalg.hpp>

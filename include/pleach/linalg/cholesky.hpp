@@ -179,20 +179,26 @@ class Cholesky {
 
   /// (L L')^-1, in 2 n^3 / 3 operations.
   [[nodiscard]] Matrix<S> inverse() const {
-    const Index n = rows();
-    Matrix<S> result = Matrix<S>::Identity(n, n);
-    // A trailing block of the inverse is the inverse of L22 L22'.
-    detail::for_each_run(n, n > 1500 ? 128 : 64, n * n, [&](Index first, Index count) {
-      const Index rest = n - first;
-      const detail::Panel<S> corner = detail::panel(result).block(first, first, rest, rest);
-      const auto L22 = detail::panel(triangles_).block(first, first, rest, rest);
-      algebra_.substitute(L22, true, corner.col_run(0, count));
-      algebra_.substitute(L22, false, corner.col_run(0, count));
-      for (Index j = 1; j < rest; ++j) {
-        for (Index i = 0; i < std::min(j, count); ++i) corner(i, j) = corner(j, i);
-      }
-    });
+    Matrix<S> result = Matrix<S>::Zero(rows(), rows());
+    lower_inverse(*this, detail::panel(result));
+    for (Index j = 1; j < rows(); ++j) {
+      for (Index i = 0; i < j; ++i) result(i, j) = result(j, i);
+    }
     return result;
+  }
+
+  /// Takes zeros, and writes on and below their diagonal the leading columns of the inverse's
+  /// trailing block of that height. Such a block is the inverse of L22 L22'.
+  friend void lower_inverse(const Cholesky& factored, detail::Panel<S> out) {
+    const Index n = factored.rows();
+    detail::for_each_run(out.cols, 64, out.rows * out.rows, [&](Index first, Index count) {
+      const Index rest = out.rows - first;
+      const detail::Panel<S> run = out.block(first, first, rest, count);
+      const auto L22 = detail::panel(factored.triangles_).block(n - rest, n - rest, rest, rest);
+      for (Index j = 0; j < count; ++j) run(j, j) = 1;
+      factored.algebra_.substitute(L22, true, run);
+      factored.algebra_.substitute(L22, false, run);
+    });
   }
 
  private:

@@ -124,7 +124,7 @@ void check_diagonal(SquareOperator<S>& A) {
   for (Index i = 0; i < A.rows; ++i) {
     require(is_finite(A.diagonal[i]) && A.diagonal[i] >= 0,
             "{}: the matrix is not positive definite: its diagonal is {} at row {}", A.operation,
-            A.diagonal[i], A.sharding.first_row + i);
+            A.diagonal[i], i);
   }
 }
 

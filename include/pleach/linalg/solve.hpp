@@ -65,8 +65,13 @@ class Solution {
 namespace detail {
 
 template <class X, class S>
-Solution<X> solve_erased(const SquareOperator<S>& A, const Matrix<S>& B, const Matrix<S>* start,
-                         const SolveOptions& options) {
+pleach::Solution<X> solve_erased(const SquareOperator<S>& A, Matrix<S> B, Matrix<S>* start,
+                                 const SolveOptions& options) {
+  // A shard with no rows need not know how many columns there are.
+  const auto width =
+      static_cast<Index>(gathered(A.sharding, static_cast<double>(B.cols())).maxCoeff());
+  if (B.rows() == 0) B.resize(0, width);
+  if (start != nullptr && start->rows() == 0) start->resize(0, width);
   together(A.sharding, [&] {
     check_columns(A.operation, "the right-hand side", B, A.rows);
     if (start == nullptr) return;
@@ -78,7 +83,7 @@ Solution<X> solve_erased(const SquareOperator<S>& A, const Matrix<S>& B, const M
   require_shared(A.sharding, A.operation, "the number of columns", static_cast<double>(B.cols()));
   require_shared(A.sharding, A.operation, "the number of starts", start != nullptr ? 1 : 0);
   Solver<S> solver(A, options, B.cols());
-  CgResult<S> result = solver.solve(B, start);
+  CgResult<S> result = solver.solve(B, start, solver.tolerance());
   together(A.sharding, [&] {
     require(all_finite(result.solution), "{}: the solution is too large for a {}-byte number",
             A.operation, sizeof(S));
@@ -103,7 +108,7 @@ template <class A, Dense B, Dense Start>
 auto solve(const A& a, const B& b, const Start& start, const SolveOptions& options = {}) {
   const auto erased = detail::square_operator("solve", a);
   using S = typename A::Scalar;
-  const Matrix<S> guess = start.template cast<S>();
+  Matrix<S> guess = start.template cast<S>();
   return detail::solve_erased<detail::ShapedLike<S, B>, S>(erased, b.template cast<S>(), &guess,
                                                            options);
 }

@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -83,7 +84,10 @@ class Solver {
   Solver(SquareOperator<S> A, SolveOptions options, Index columns)
       : A_(std::move(A)), options_(std::move(options)) {
     check_options(A_, options_);
+    // Shards must choose alike, so each plans for the least budget and the most rows of any.
     A_.memory_budget = std::min(A_.memory_budget, options_.memory_budget.value_or(~std::size_t{0}));
+    budget_ = gathered(A_.sharding, static_cast<double>(A_.memory_budget)).minCoeff();
+    column_bytes_ = gathered(A_.sharding, bytes_of<S>(A_.rows, 1)).maxCoeff();
     if (options_.method == SolveMethod::cholesky || prefers_dense(columns)) {
       factorize();
     } else {
@@ -116,11 +120,11 @@ class Solver {
     if (!cholesky_ && prefers_dense(columns)) factorize();
   }
 
-  /// Solves A X = B from `start`, which may be null.
-  CgResult<S> solve(const Matrix<S>& B, const Matrix<S>* start) {
-    CgGoal goal{.tolerance = tolerance(), .max_iterations = patience(B.cols())};
+  /// Solves A X = B from `start`, which may be null, aiming at a residual of `aim`.
+  CgResult<S> solve(const Matrix<S>& B, const Matrix<S>* start, double aim) {
+    CgGoal goal{.tolerance = aim, .max_iterations = patience(B.cols())};
     CgResult<S> result = iterate(B, start, goal);
-    if (result.worst() <= goal.tolerance || !fall_back(result.iterations)) return result;
+    if (!fall_back(result, goal)) return result;
     const Index spent = result.iterations;
     goal.max_iterations = options_.max_iterations - spent;
     result = iterate(B, start, goal);
@@ -133,19 +137,19 @@ class Solver {
   CgResult<S> integrate(const Matrix<S>& B) {
     const CgGoal goal{true, quadrature_tolerance(), patience(B.cols())};
     CgResult<S> result = iterate(B, nullptr, goal);
-    if (result.worst() > goal.tolerance) fall_back(result.iterations);
+    fall_back(result, goal);
     return result;
   }
 
  private:
   [[nodiscard]] bool fits(Index columns) const {
-    return bytes_of<S>(A_.rows, columns) <= static_cast<double>(A_.memory_budget);
+    return column_bytes_ * static_cast<double>(columns) <= budget_;
   }
 
   [[nodiscard]] SolveCosts costs(Index columns) const {
     // Stored entries leave a quarter as much again for the preconditioner.
-    const bool stored =
-        A_.store && A_.entry_cost > 2 * stored_entry_cost && fits(A_.rows + (A_.rows / 4));
+    const bool stored = A_.store && A_.entry_cost > 2 * stored_entry_cost &&
+                        fits(A_.total_rows + (A_.total_rows / 4));
     return {static_cast<double>(A_.total_rows), static_cast<double>(columns), A_.entry_cost,
             A_.algebra.cost, stored};
   }
@@ -167,8 +171,13 @@ class Solver {
     return std::min(options_.max_iterations, static_cast<Index>(steps));
   }
 
-  bool fall_back(Index spent) {
-    if (cholesky_ || !may_factorize() || spent >= options_.max_iterations) return false;
+  /// Turns to the dense method if CG ran out of patience or broke down. A solution that stalled
+  /// near the limit of rounding would stall there under the dense method too.
+  bool fall_back(const CgResult<S>& result, const CgGoal& goal) {
+    if (cholesky_ || !may_factorize() || result.worst() <= goal.tolerance) return false;
+    const bool rounding = !goal.quadrature && result.iterations < goal.max_iterations &&
+                          result.worst() < 100 * std::sqrt(std::numeric_limits<S>::epsilon());
+    if (rounding || result.iterations >= options_.max_iterations) return false;
     factorize();
     return true;
   }
@@ -191,12 +200,10 @@ class Solver {
     if (A_.columns && A_.total_rows > 0) {
       // Building it takes the factor, a block of columns and a few small squares: under twice the
       // factor at the ranks chosen here.
-      const double spare =
-          static_cast<double>(A_.memory_budget) - (cost.stored ? bytes_of<S>(A_.rows, A_.rows) : 0);
-      const double room = spare / bytes_of<S>(std::max<Index>(A_.rows, 1), 2);
+      const double room = ((budget_ / column_bytes_) - (cost.stored ? cost.n : 0)) / 2;
       rank = options_.preconditioner_rank ? static_cast<double>(*options_.preconditioner_rank)
                                           : std::min(cost.rank(), room);
-      rank = gathered(A_.sharding, std::min(rank, cost.n)).minCoeff();
+      rank = std::min(rank, cost.n);
       together(A_.sharding, [&] {
         require_fits<S>(A_.operation, A_.rows, static_cast<Index>(rank), A_.memory_budget);
       });
@@ -218,6 +225,8 @@ class Solver {
 
   SquareOperator<S> A_;
   SolveOptions options_;
+  double budget_ = 0;
+  double column_bytes_ = 0;
   std::shared_ptr<const Cholesky<S>> cholesky_;
   std::shared_ptr<const Preconditioner<S>> preconditioner_;
   typename SquareOperator<S>::Product lazy_product_;  // Set while A_ multiplies by stored entries.

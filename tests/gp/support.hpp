@@ -1,0 +1,31 @@
+// Data for the tests of Gaussian processes.
+#pragma once
+
+#include <pleach/core/random.hpp>
+#include <pleach/gp.hpp>
+
+#include "support/testing.hpp"
+
+#include <limits>
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+using pl::Index;
+
+/// y = sin x0 + sin x1, plus normal noise of this standard deviation.
+template <class S = double>
+pl::Dataset<pl::Matrix<S>, pl::Vector<S>> waves(Index n, double noise = 0) {
+  const MatrixXd x = pts(n, 2, 1);
+  const VectorXd y = x.array().sin().matrix().rowwise().sum() + noise * pl::normal(pl::Key{1}, n);
+  return {x.cast<S>(), y.cast<S>()};
+}
+
+/// Two noisy outputs that move against each other.
+inline pl::Dataset<MatrixXd, MatrixXd> opposed_waves(Index n) {
+  const auto one = waves(n);
+  const MatrixXd y = one.y() * Eigen::RowVector2d(1, -2) + 0.1 * pl::normal(pl::Key{2}, n, 2);
+  return {one.X(), y};
+}
+
+inline const pl::SolveOptions by_cholesky{.method = pl::SolveMethod::cholesky};
+inline const pl::SolveOptions by_iteration{.method = pl::SolveMethod::conjugate_gradients};
