@@ -124,11 +124,11 @@ TEMPLATE_TEST_CASE("kernels are right far from the origin and on repeated points
 
 TEST_CASE("float follows double, in products and derivatives, at high d too") {
   const Index d = GENERATE(3, 50);
-  const MatrixXd x = pts(150, d, 1).array() + 1000;
+  const MatrixXd x = pts(260, d, 1).array() + 1000;
   const auto kernel =
       pl::Matern12{.lengthscale = d} + pl::Matern32{.lengthscale = VectorXd::LinSpaced(d, 5, 9)};
   const auto exact = pl::kernel_matrix(kernel, x);
-  const MatrixXd V = pts(150, 2, 2);
+  const MatrixXd V = pts(260, 2, 2);
   const auto expected = exact.quad_form_derivative(V, V);
   on_every_simd([&] {
     const auto K = pl::kernel_matrix(kernel, x.cast<float>());

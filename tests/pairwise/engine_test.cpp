@@ -25,13 +25,19 @@ constexpr double engine_tolerance = 64 * static_cast<double>(std::numeric_limits
 template <class S>
 void check_distances(const pl::Matrix<S>& x, const pl::Matrix<S>& y,
                      const std::vector<double>& weights = {1}) {
+  const pl::Matrix<S> xt = x.transpose();
+  const pl::Matrix<S> yt = y.transpose();
+  const Index d = x.cols();
+  const double* const w = weights.data();
   Eigen::ArrayXXd exact(x.rows(), y.rows());
   for (Index i = 0; i < x.rows(); ++i) {
     for (Index j = 0; j < y.rows(); ++j) {
+      const S* const a = xt.data() + (i * d);
+      const S* const b = yt.data() + (j * d);
       long double sum = 0;
-      for (Index k = 0; k < x.cols(); ++k) {
-        const long double step = (static_cast<long double>(x(i, k)) - y(j, k)) *
-                                 weights[pl::detail::to_size(k) % weights.size()];
+      for (Index k = 0; k < d; ++k) {
+        const long double step =
+            (static_cast<long double>(a[k]) - b[k]) * w[weights.size() == 1 ? 0 : k];
         sum += step * step;
       }
       exact(i, j) = static_cast<double>(sum);
@@ -75,10 +81,12 @@ TEMPLATE_TEST_CASE("points are packed from any expression", "", float, double) {
 
 TEMPLATE_TEST_CASE("distances keep their relative accuracy", "", float, double) {
   using S = TestType;
-  const Index d = GENERATE(1, 3, 31, 32, 200);
-  INFO("d = " << d);
-  const pl::Matrix<S> x = pl::normal<S>(pl::Key{1}, 67, d);
-  const pl::Matrix<S> y = pl::normal<S>(pl::Key{2}, 70, d);
+  // The last two sizes take the dot form.
+  const auto [n, d] =
+      GENERATE(table<Index, Index>({{67, 1}, {67, 3}, {67, 200}, {257, 16}, {257, 70}}));
+  INFO(n << " x " << d);
+  const pl::Matrix<S> x = pl::normal<S>(pl::Key{1}, n, d);
+  const pl::Matrix<S> y = pl::normal<S>(pl::Key{2}, n + 3, d);
   SECTION("at random") { check_distances(x, y); }
   SECTION("far from the origin") {
     check_distances<S>(x.array() + 10'000, y.array() + 10'000, {0.3});
@@ -92,7 +100,7 @@ TEMPLATE_TEST_CASE("distances keep their relative accuracy", "", float, double) 
     pl::Matrix<S> clusters = x;
     clusters.topRows(30).array() += 5000;
     std::vector<double> weights;
-    for (Index k = 0; k < d; ++k) weights.push_back(1 / (0.3 + static_cast<double>(k % 5)));
+    for (Index k = 0; k < x.cols(); ++k) weights.push_back(1 / (0.3 + static_cast<double>(k % 5)));
     check_distances(clusters, clusters, weights);
   }
   SECTION("in extreme units") {
@@ -108,8 +116,14 @@ TEST_CASE("a distance past the scalar's range stays finite") {
 
 TEMPLATE_TEST_CASE("products match the dense matrix at ragged sizes", "", float, double) {
   using S = TestType;
-  const auto [n, m, width] = GENERATE(table<Index, Index, Index>(
-      {{1, 1, 1}, {63, 65, 3}, {130, 7, 9}, {3, 4200, 4}, {0, 5, 2}, {5, 0, 2}, {5, 5, 0}}));
+  const auto [n, m, width] = GENERATE(table<Index, Index, Index>({{1, 1, 1},
+                                                                  {63, 65, 3},
+                                                                  {130, 7, 9},
+                                                                  {70, 130, 9},
+                                                                  {3, 4200, 4},
+                                                                  {0, 5, 2},
+                                                                  {5, 0, 2},
+                                                                  {5, 5, 0}}));
   INFO(n << " x " << m << " times " << width);
   const Eigen::MatrixXd x = pts(n, 2, 1);
   const Eigen::MatrixXd y = pts(m, 2, 2);

@@ -6,8 +6,6 @@
 // for pairs much closer to each other than to the centre. Those pairs are redone directly.
 #pragma once
 
-#include <pleach/core/finite.hpp>
-#include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/pairwise/fold.hpp>
 #include <pleach/pairwise/points.hpp>
@@ -16,7 +14,6 @@
 #include <pleach/scalar/math.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -51,12 +48,10 @@ class SquaredDistances {
     if (weights.size() == 1 && weights[0] > 1e-6 && weights[0] < 1e6) {
       common_factor_ = static_cast<S>(weights[0] * weights[0]);
     }
-    if (x_.dim() >= dot_form_dim && std::min(rows(), cols()) >= tile_size && !may_overflow_) {
-      centre_.assign(weights_.size(), 0);
-      add_half_mean(x_);
-      add_half_mean(y_);
-      x_norms_ = centred_norms(x_);
-      y_norms_ = x_.panel(0) == y_.panel(0) ? x_norms_ : centred_norms(y_);
+    if (x_.dim() >= dot_form_dim && std::min(rows(), cols()) >= dot_form_size && !may_overflow_) {
+      const std::vector<S> centre = common_centre();
+      centred_x_ = centred(x_, centre);
+      centred_y_ = x_.panel(0) == y_.panel(0) ? centred_x_ : centred(y_, centre);
     }
   }
 
@@ -72,12 +67,12 @@ class SquaredDistances {
   [[nodiscard]] SquaredDistances transpose() const {
     SquaredDistances transposed = *this;
     std::swap(transposed.x_, transposed.y_);
-    std::swap(transposed.x_norms_, transposed.y_norms_);
+    std::swap(transposed.centred_x_, transposed.centred_y_);
     return transposed;
   }
 
   void fill(Tile<S>& tile) const {
-    if (centre_.empty()) {
+    if (centred_x_.norms.empty()) {
       fill_direct(tile, 0, tile_size);
     } else {
       fill_dot(tile);
@@ -86,13 +81,18 @@ class SquaredDistances {
   }
 
  private:
-  /// The dimension from which the dot form repays centring each tile's points.
-  static constexpr Index dot_form_dim = 32;
+  /// From this many coordinates and points on, the dot form repays its copy of the points.
+  static constexpr Index dot_form_dim = 16;
+  static constexpr Index dot_form_size = 256;
 
   /// The dot form is kept where r^2 >= this times (|x|^2 + |y|^2), so it loses at most four bits.
   static constexpr S trusted_share = S{1} / 16;
 
-  using Run = std::array<S, coordinate_run * tile_size>;
+  /// w (point - centre), and the squared length of each.
+  struct Centred {
+    Points<S> points;
+    std::vector<S> norms;
+  };
 
   void fill_direct(Tile<S>& tile, Index begin, Index end) const {
     if (common_factor_ > 0) {
@@ -111,13 +111,7 @@ class SquaredDistances {
   }
 
   void fill_dot(Tile<S>& tile) const {
-    alignas(64) Run x;  // NOLINT(*-member-init)
-    alignas(64) Run y;  // NOLINT(*-member-init)
-    for (Index k = 0; k < x_.dim(); k += coordinate_run) {
-      const Index depth = centre_run(x_, tile.row, k, x);
-      centre_run(y_, tile.col, k, y);
-      fold_run<wide_block>(tile, 0, tile.cols, x.data(), y.data(), k, depth, MultiplyAdd{}, S{-2});
-    }
+    fold_coordinates(tile, centred_x_.points, centred_y_.points, MultiplyAdd{}, S{-2});
     const std::uint64_t doubtful = add_norms(tile);
     if (doubtful == 0) return;
 
@@ -137,8 +131,9 @@ class SquaredDistances {
   /// Turns -2 x . y into r^2, or into -1 where too much cancels. Returns a bit for each column that
   /// has such an entry.
   std::uint64_t add_norms(Tile<S>& tile) const {
-    return with_simd<S>([out = tile.column(0), cols = tile.cols, x = x_norms_.data() + tile.row,
-                         y = y_norms_.data() + tile.col]<class P>() {
+    return with_simd<S>([out = tile.column(0), cols = tile.cols,
+                         x = centred_x_.norms.data() + tile.row,
+                         y = centred_y_.norms.data() + tile.col]<class P>() {
       std::uint64_t doubtful = 0;
       for (Index j = 0; j < cols; j += wide_block) {
         P lowest = 0;
@@ -158,48 +153,40 @@ class SquaredDistances {
     });
   }
 
-  /// Writes w (point - centre) for a run of a panel's coordinates, and returns the run's length.
-  Index centre_run(const Points<S>& points, Index first, Index k, Run& run) const {
-    const Index depth = std::min(coordinate_run, points.dim() - k);
-    with_simd<S>([depth, in = points.panel(first, k), out = run.data(), centre = centre_.data() + k,
-                  w = weights_.data() + k]<class P>() {
-      for (Index c = 0; c < depth; ++c) {
-        const P origin = centre[c];
-        const P weight = w[c];
-        PLEACH_UNROLL
-        for (Index e = c * tile_size; e < (c + 1) * tile_size; e += P::size) {
-          ((P::load(in + e) - origin) * weight).store(out + e);
-        }
-      }
-    });
-    return depth;
-  }
-
   /// The centre only decides how many pairs are redone, so a sample of the points will do.
-  void add_half_mean(const Points<S>& points) {
-    constexpr Index samples = 32;
+  [[nodiscard]] std::vector<S> common_centre() const {
+    constexpr Index samples = 16;
+    std::vector<S> centre(weights_.size());
     for (Index s = 0; s < samples; ++s) {
-      const Index i = s * points.size() / samples;
-      for (Index k = 0; k < points.dim(); ++k) centre_[to_size(k)] += points(i, k) / (2 * samples);
+      for (Index k = 0; k < x_.dim(); ++k) {
+        const S pair = x_(s * rows() / samples, k) + y_(s * cols() / samples, k);
+        centre[to_size(k)] += pair / (2 * samples);
+      }
     }
+    return centre;
   }
 
-  [[nodiscard]] std::vector<S> centred_norms(const Points<S>& points) const {
+  [[nodiscard]] Centred centred(const Points<S>& points, const std::vector<S>& centre) const {
     std::vector<S> norms(to_size(round_up(points.size(), tile_size)));
-    const bool threaded = worth_threads(4 * bytes_of<char>(points.size(), points.dim()));
-    parallel_for(tile_count(points.size()), threaded, [&](Index p) {
-      alignas(64) Run run;  // NOLINT(*-member-init)
-      for (Index k = 0; k < points.dim(); k += coordinate_run) {
-        with_simd<S>([depth = centre_run(points, p * tile_size, k, run), in = run.data(),
-                      out = norms.data() + (p * tile_size)]<class P>() {
-          fold_block<P, 1>(
-              in, in, 0, 0, depth,
-              [](const P& sum, const P& a, const P& /*b*/, Index /*k*/) { return fma(a, a, sum); },
-              [&](Index i, Index /*j*/, const P& sum) { (P::load(out + i) + sum).store(out + i); });
+    const auto fill = [&](Index first, S* panel) {
+      for (Index run = 0; run < points.dim(); run += coordinate_run) {
+        with_simd<S>([run, panel, end = std::min(points.dim(), run + coordinate_run),
+                      in = points.panel(first), c = centre.data(), w = weights_.data(),
+                      sums = norms.data() + first]<class P>() {
+          for (Index i = 0; i < tile_size; i += P::size) {
+            P sum = 0;
+            for (Index k = run; k < end; ++k) {
+              const P value = (P::load(in + (k * tile_size) + i) - c[k]) * w[k];
+              value.store(panel + (k * tile_size) + i);
+              sum = fma(value, value, sum);
+            }
+            (P::load(sums + i) + sum).store(sums + i);
+          }
         });
       }
-    });
-    return norms;
+    };
+    Points<S> moved = Points<S>::by_panels(points.size(), points.dim(), fill);
+    return {std::move(moved), std::move(norms)};
   }
 
   Points<S> x_;
@@ -207,9 +194,8 @@ class SquaredDistances {
   std::vector<S> weights_;
   S common_factor_ = 0;  // w^2 if the direct form may apply it last, and 0 if not.
   bool may_overflow_ = false;
-  std::vector<S> centre_;  // Empty unless the dot form is used.
-  std::vector<S> x_norms_;
-  std::vector<S> y_norms_;
+  Centred centred_x_;  // Empty unless the dot form is used.
+  Centred centred_y_;
 };
 
 }  // namespace pleach::detail

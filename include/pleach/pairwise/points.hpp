@@ -4,6 +4,7 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/pairwise/memory.hpp>
 #include <pleach/pairwise/tile.hpp>
 #include <pleach/scalar/dispatch.hpp>
 #include <pleach/scalar/math.hpp>
@@ -15,7 +16,6 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
-#include <new>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -25,15 +25,6 @@ namespace pleach::detail {
 /// The scalar that the engine computes in for points of type T: float stays, all else is double.
 template <class T>
 using EngineScalar = std::conditional_t<std::is_same_v<T, float>, float, double>;
-
-/// Room for `count` objects, uninitialised, aligned to a cache line and freed with its last owner.
-template <class T>
-std::shared_ptr<T> allocate_aligned(Index count) {
-  static_assert(std::is_trivially_destructible_v<T>);
-  constexpr std::align_val_t line{64};
-  return {static_cast<T*>(::operator new(to_size(count) * sizeof(T), line)),
-          [](T* memory) { ::operator delete(memory, std::align_val_t{64}); }};
-}
 
 /// What fills a panel below the last point.
 enum class Padding : std::uint8_t {
@@ -64,12 +55,33 @@ class Points {
   /// The points whose coordinates are `coordinate(i, k)`.
   template <class Coordinate>
   Points(Index size, Index dim, Coordinate coordinate, Padding padding = Padding::repeat)
-      : data_(allocate_aligned<S>(round_up(size, tile_size) * dim)), size_(size), dim_(dim) {
-    std::vector<Bits<S>> largest(to_size(tile_count(size)));
-    parallel_for(tile_count(size), worth_threads(8 * bytes_of<char>(size, dim)), [&](Index p) {
-      largest[to_size(p)] = fill_panel(p * tile_size, coordinate, padding);
+      : Points(by_panels(size, dim, [&](Index first, S* panel) {
+          for (Index k = 0; k < dim; ++k) {
+            fill_lanes(panel + (k * tile_size), std::min(tile_size, size - first), padding,
+                       [&](Index i) { return static_cast<S>(coordinate(first + i, k)); });
+          }
+        })) {}
+
+  /// The points whose panels, padding included, are written by `fill(first point, panel)`.
+  template <class Fill>
+  static Points by_panels(Index size, Index dim, const Fill& fill) {
+    Points points;
+    points.data_ = allocate_aligned<S>(round_up(size, tile_size) * dim);
+    points.size_ = size;
+    points.dim_ = dim;
+    // Tasks of about 2 MiB, so that two threads seldom wait for the same fresh page.
+    const Index panels = tile_count(size);
+    const Index tasks = std::min(panels, std::max<Index>(2, size * dim / (1 << 19)));
+    std::vector<Bits<S>> largest(to_size(panels));
+    parallel_for(tasks, worth_threads(4 * bytes_of<char>(size, dim)), [&](Index task) {
+      for (Index p = task * panels / tasks; p < (task + 1) * panels / tasks; ++p) {
+        S* const panel = points.data_.get() + (p * tile_size * dim);
+        fill(p * tile_size, panel);
+        largest[to_size(p)] = largest_magnitude(panel, tile_size * dim);
+      }
     });
-    for (const Bits<S> bits : largest) extent_ = std::max(extent_, bits);
+    for (const Bits<S> bits : largest) points.extent_ = std::max(points.extent_, bits);
+    return points;
   }
 
   /// The points of `x`, or an error that names the first row that is not finite.
@@ -116,25 +128,22 @@ class Points {
     return {size, dim, [=](Index i, Index k) { return x[(i * down) + (k * across)]; }, pad};
   }
 
-  /// Returns the bits of the panel's largest magnitude. NaN's bits are above infinity's.
-  template <class Coordinate>
-  Bits<S> fill_panel(Index first, const Coordinate& coordinate, Padding padding) {
-    S* const begin = data_.get() + (first * dim_);
-    const Index count = std::min(tile_size, size_ - first);
-    for (Index k = 0; k < dim_; ++k) {
-      std::array<S, tile_size> values;  // NOLINT(*-member-init)
-      S* const out = values.data();
-      if (count == tile_size) {
-        for (Index i = 0; i < tile_size; ++i) out[i] = static_cast<S>(coordinate(first + i, k));
-      } else {
-        for (Index i = 0; i < count; ++i) out[i] = static_cast<S>(coordinate(first + i, k));
-        std::fill(out + count, out + tile_size, padding == Padding::zero ? S{0} : out[count - 1]);
-      }
-      std::copy(values.begin(), values.end(), begin + (k * tile_size));
+  /// Writes `value(i)` for the first `count` points of a panel, then the padding.
+  template <class Value>
+  static void fill_lanes(S* to, Index count, Padding padding, const Value& value) {
+    // A local array and a fixed count let the compiler vectorise.
+    std::array<S, tile_size> values;  // NOLINT(*-member-init)
+    S* const out = values.data();
+    if (count == tile_size) {
+      for (Index i = 0; i < tile_size; ++i) out[i] = value(i);
+    } else {
+      for (Index i = 0; i < count; ++i) out[i] = value(i);
+      std::fill(out + count, out + tile_size, padding == Padding::zero ? S{0} : out[count - 1]);
     }
-    return largest_magnitude(begin, dim_ * tile_size);
+    std::copy(values.begin(), values.end(), to);
   }
 
+  /// As bits, by which NaN is above infinity.
   static Bits<S> largest_magnitude(const S* values, Index count) {
     return with_simd<S>([=]<class P>() {
       using U = decltype(to_bits(P()));

@@ -100,9 +100,41 @@ void add_product(Sums& out, const Tile<S>& tile, const Points<S>& v) {
   });
 }
 
+/// The tile at the mirrored place, with its entries mirrored. Splitting packs into their even and
+/// odd lanes, log2(lanes) times over, transposes a square of them.
+template <class S>
+Tile<S> transposed(const Tile<S>& tile) {
+  Tile<S> result = tile.scratch();
+  std::swap(result.row, result.col);
+  std::swap(result.rows, result.cols);
+  with_simd<S>([in = tile.column(0), out = result.column(0)]<class P>() {
+    for (Index j = 0; j < tile_size; j += P::size) {
+      for (Index i = 0; i < tile_size; i += P::size) {
+        P square[2][P::size];  // NOLINT(*-avoid-c-arrays): one is split into the other in turn.
+        int now = 0;
+        PLEACH_UNROLL
+        for (int l = 0; l < P::size; ++l) square[0][l] = P::load(in + ((j + l) * tile_size) + i);
+        PLEACH_UNROLL
+        for (int width = 1; width < P::size; width *= 2, now = 1 - now) {
+          PLEACH_UNROLL
+          for (int l = 0; l < P::size; l += 2) {
+            square[1 - now][l / 2] = even_lanes(square[now][l], square[now][l + 1]);
+            square[1 - now][(P::size + l) / 2] = odd_lanes(square[now][l], square[now][l + 1]);
+          }
+        }
+        PLEACH_UNROLL
+        for (int l = 0; l < P::size; ++l) square[now][l].store(out + ((i + l) * tile_size) + j);
+      }
+    }
+  });
+  return result;
+}
+
 /// out[the tile's columns] += tile' v[the tile's rows], for a v that is padded with zeros.
 template <class S>
 void add_transposed_product(Sums& out, const Tile<S>& tile, const Points<S>& v) {
+  // Summing across lanes costs for each column of v, and transposing only once.
+  if (v.dim() >= 8 && tile.cols == tile_size) return add_product(out, transposed(tile), v);
   with_simd<S>([a = tile.column(0), cols = tile.cols, b = v.panel(tile.row), width = v.dim(),
                 sums = out.panel(tile.col)]<class P>() {
     constexpr Index packs = std::min<Index>(tile_size / P::size, 8);

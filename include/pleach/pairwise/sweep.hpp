@@ -36,16 +36,23 @@ struct Piece {
       : begin(index * total / count), end((index + 1) * total / count) {}
 };
 
-/// Fills and visits the tiles of a block of the grid, row by row; with `upper`, none below the
-/// diagonal.
+/// The panels of rows that take turns at a panel of columns. At high d a panel is large, and this
+/// way it is fetched from memory once for them all.
+inline constexpr Index band_size = 4;
+
+/// Fills and visits the tiles of a block of the grid; with `upper`, none below the diagonal. Each
+/// row of tiles is visited from left to right, and each column from top to bottom.
 template <TileSource Source, class Visit>
 void visit_block(const Source& source, Piece down, Piece across, bool upper, const Visit& visit) {
   Tile<typename Source::Scalar> tile;
-  for (Index a = down.begin; a < down.end; ++a) {
-    for (Index b = upper ? std::max(a, across.begin) : across.begin; b < across.end; ++b) {
-      tile.place(source, a, b);
-      source.fill(tile);
-      visit(tile);
+  for (Index band = down.begin; band < down.end; band += band_size) {
+    for (Index b = across.begin; b < across.end; ++b) {
+      for (Index a = band; a < std::min({band + band_size, down.end, upper ? b + 1 : down.end});
+           ++a) {
+        tile.place(source, a, b);
+        source.fill(tile);
+        visit(tile);
+      }
     }
   }
 }
@@ -61,7 +68,9 @@ void for_each_tile_in_parts(const Source& source, Side kept, Index parts, const 
   const bool by_rows = kept == Side::rows;
   const Index own = tile_count(by_rows ? source.rows() : source.cols());
   const Index summed = tile_count(by_rows ? source.cols() : source.rows());
-  const Index chunks = ceil_div(own, std::max<Index>(1, tile_count(sweep.chunk_size)));
+  // Whole bands, if that leaves each thread several tasks. No sum's order depends on the chunks.
+  const Index usual = std::clamp<Index>(own * parts / (4 * Index{thread_count()}), 1, band_size);
+  const Index chunks = ceil_div(own, sweep.chunk_size > 0 ? tile_count(sweep.chunk_size) : usual);
   const Index tasks = chunks * parts;
   const Index wave = sweep.progress ? std::max(tasks / 100, 8 * Index{thread_count()}) : tasks;
   for (Index first = 0; first < tasks; first += wave) {
