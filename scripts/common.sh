@@ -60,6 +60,9 @@ install_clang_19() {
     apt_install clang-19 libomp-19-dev libclang-rt-19-dev
 }
 
+# make_venv FOLDER
+make_venv() { python3 -m venv "$1" || { apt_install python3-venv && python3 -m venv "$1"; }; }
+
 # The folders of tests/ that run the library's code, as a CMake list.
 library_test_folders() {
   (cd "$root/tests" && printf '%s\n' ./*/*_test.cpp | cut -d/ -f2 | sort -u | tr '\n' ';')

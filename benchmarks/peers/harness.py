@@ -77,10 +77,10 @@ def figure(ms: float) -> str:
     return f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}"
 
 
-def best_ms(work: Callable[[], object], seconds: float = 0.7) -> float:
-    """The quickest of the calls that fit in `seconds`, of two at least: the first warms up."""
+def best_ms(work: Callable[[], object], seconds: float = 0.7, *, warm: bool = False) -> float:
+    """The quickest of the calls that fit in `seconds`, after one to warm up unless it is `warm`."""
     times: list[float] = []
-    while len(times) < 2 or sum(times[1:]) < seconds:
+    while sum(times[0 if warm else 1 :]) < seconds:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
