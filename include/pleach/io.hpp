@@ -11,3 +11,4 @@
 #include <pleach/io/npy.hpp>
 #include <pleach/io/read_options.hpp>
 #include <pleach/io/save.hpp>
+#include <pleach/io/table.hpp>

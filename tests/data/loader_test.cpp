@@ -118,9 +118,9 @@ TEST_CASE("the loaders of a data set share no rows or state") {
   CHECK(interleaved == expected);
   CHECK(loaders.test.epoch() == 0);
   CHECK(pl::summary(loaders) ==
-        "train:      5 x 1; 2 batches of 2, 1 rows dropped, shuffled\n"
+        "train:      5 x 1; 2 batches of 2, 1 left out, shuffled\n"
         "validation: 3 x 1; 2 batches of 2, the last of 1\n"
-        "test:       2 x 1; 1 batches of 2");
+        "test:       2 x 1; 1 batch of 2");
   CHECK(pl::summary(pl::moons(pl::Key{0}, 9)) == "X 9 x 2, y 9 x 1");
 }
 

@@ -12,6 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (bit(2)) options.decimal = ',';
   if (bit(3)) options.header_rows = bit(0) ? 0 : 2;
   if (bit(4)) options.missing = 0;
+  options.accounting = bit(4);
   if (bit(5)) options.delimiter = ' ';
   if (bit(6)) {
     options.comment = "//";

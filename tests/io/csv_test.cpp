@@ -151,6 +151,9 @@ TEST_CASE("a doubtful file is an error whose option settles it") {
        ".missing_words",
        {.missing = 9, .missing_words = {"bad", "-999"}},
        M{{1, 9}, {9, 4}}},
+      {"(1.5),2\n3,4-\n", ".accounting", {.accounting = true}, M{{-1.5, 2}, {3, -4}}},
+      {"1;(2,5)\n", "\"(2,5)\" may be a negative", {.accounting = true}, M{{1, -2.5}}},
+      {"(1),(2)\n3,4\n", ".header_rows = 1", {.header_rows = 1}, M{{3, 4}}},
       {"1:2\n", "no row of numbers", {.delimiter = ':'}, M{{1, 2}}},
   };
   for (const auto& [text, message, options, expected] : cases) {
@@ -177,6 +180,10 @@ TEST_CASE("a bad cell is reported wherever it is, and never passed over") {
 TEST_CASE("rows that could be data are not taken for titles, headers or comments") {
   CHECK_THROWS_WITH(csv("NA,NA\n1,2\n"), says("line 1, column 1"));
   CHECK_THROWS_WITH(csv("1kg,2kg\n1,2\n"), says("line 1, column 1"));
+  for (const std::string first : {"(1.5)", "$3", "-\u20AC 3", "<0.1", "\uFF11", "(3 kg)", "1-2-"}) {
+    CHECK_THROWS_WITH(csv(first + "\n1\n2\n"), says("line 1, column 1"));
+  }
+  CHECK_THROWS_WITH(csv("a,b\n"), says("on line 1, but no rows of data"));
   CHECK_THROWS_WITH(csv("a,b\n1,2\na,b\n3,4\n"), says("line 3, column 1"));
   CHECK_THROWS_WITH(csv("a,b\nnote\n1,2\n"), says("line 2"));
   CHECK_THROWS_WITH(csv("1,2\n3,4,5\n6,7,8\n"), says("line 2, column 3"));
@@ -195,6 +202,29 @@ TEST_CASE("rows that could be data are not taken for titles, headers or comments
   for (int i = 0; i < 100; ++i) margin += ",1,\n";
   CHECK_THROWS_WITH(csv(margin + "2,1,\n"), says("line 101, column 1"));
   CHECK_THROWS_WITH(csv(margin + ",1,2\n"), says("line 101, column 3"));
+}
+
+TEST_CASE("a long file, read in blocks, keeps its rows in order and its lines numbered") {
+  const std::string end = GENERATE(as<std::string>{}, "\n", "\r\n", "\r", "\n\r");
+  const bool quoted = GENERATE(false, true);
+  constexpr int n = 1'500;
+  const std::string filler(100, 'x');
+  const std::string two_lines = '"' + filler + end + filler + '"';
+  std::string text = "note,i" + end;
+  int lines = 1;
+  for (int i = 0; i < n; ++i) {
+    const bool broken = quoted && i > n / 4 && i < n / 2;
+    text += fmt::format("{},{}{}", broken ? two_lines : filler + filler, i, end);
+    lines += broken ? 2 : 1;
+  }
+  const int next = (end == "\n\r" ? 2 * lines : lines) + 1;
+  const Eigen::VectorXd expected = Eigen::VectorXd::LinSpaced(n, 0, n - 1);
+  CHECK(reads_as(text + "a,b", expected, {.columns = {1}, .skip_lines = {next}}));
+  CHECK_THROWS_WITH(csv(text + "Sum,1\n" + std::string(140'000, ' ') + "\n\n", {.columns = {1}}),
+                    says(fmt::format("line {}, column 1", next)));
+  // Of two faults in different blocks, the first is reported.
+  CHECK_THROWS_WITH(csv(text + text + text, {.columns = {1}}),
+                    says(fmt::format("line {}, column 2", next)));
 }
 
 TEST_CASE("numbers are read exactly in the type asked for") {

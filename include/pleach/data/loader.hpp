@@ -225,10 +225,10 @@ template <Batch B>
 template <Batch B>
 [[nodiscard]] std::string summary(const Loader<B>& loader) {
   const LoaderOptions& options = loader.options_;
-  std::string text =
-      fmt::format("{}; {} batches of {}", loader.shape_, loader.size(), options.batch_size);
+  std::string text = fmt::format("{}; {} {} of {}", loader.shape_, loader.size(),
+                                 loader.size() == 1 ? "batch" : "batches", options.batch_size);
   if (const Index spare = loader.n_ % options.batch_size; spare > 0) {
-    text += options.drop_remainder ? fmt::format(", {} rows dropped", spare)
+    text += options.drop_remainder ? fmt::format(", {} left out", spare)
                                    : fmt::format(", the last of {}", spare);
   }
   return text + (options.shuffle ? ", shuffled" : "");

@@ -99,8 +99,7 @@ template <class S = double>
   return {std::move(points), std::move(labels)};
 }
 
-/// n waves, one in each row: X(i, j) = a sin(2 pi f j / length + p) + noise. A row of y is (a, f,
-/// p).
+/// n waves as rows: X(i, j) = a sin(2 pi f j / length + p) + noise. A row of y is (a, f, p).
 template <class S = double>
 [[nodiscard]] Dataset<Matrix<S>, Matrix<S>> sine_waves(Key key, Index n,
                                                        const SineWavesOptions& options = {}) {

@@ -19,6 +19,7 @@
 namespace pleach::detail {
 
 inline constexpr std::string_view no_break_space = "\xC2\xA0";
+inline constexpr std::string_view typographic_minus = "\xE2\x88\x92";
 
 /// Removes from the front of `text` the first of `prefixes` that is there, and returns it.
 constexpr std::string_view take_prefix(std::string_view& text,
@@ -88,7 +89,7 @@ enum class Grouping {
 /// a typographic minus, and groups of three digits, set off by a plain space only if `spaces`.
 inline Grouping respell(std::string_view text, char decimal, bool spaces, std::string& plain) {
   const std::string_view other = decimal == '.' ? "," : ".";
-  const std::string_view sign = take_prefix(text, {"+", "-", "\xE2\x88\x92"});
+  const std::string_view sign = take_prefix(text, {"+", "-", typographic_minus});
   plain.assign(sign.empty() || sign == "+" ? "" : "-");
   const std::string_view lead = take_digits(text);
   if (lead.empty() && text.starts_with('-')) return Grouping::invalid;
@@ -118,10 +119,18 @@ inline Grouping respell(std::string_view text, char decimal, bool spaces, std::s
   return groups == 1 && text.empty() ? Grouping::doubtful : Grouping::certain;
 }
 
+/// The 1.5 in (1.5) or 1.5-, which is how accounts write -1.5. Any other text is left as it is.
+constexpr std::string_view without_accounting_sign(std::string_view text) {
+  const bool bracketed = text.starts_with('(') && text.ends_with(')');
+  if (!bracketed && !text.ends_with('-')) return text;
+  const std::string_view rest = text.substr(0, text.size() - 1).substr(bracketed ? 1 : 0);
+  return !rest.empty() && is_digit(rest.front()) ? rest : text;
+}
+
 /// How a cell groups its digits if it is a number with this decimal mark.
 inline Grouping grouping_of(std::string_view text, char decimal) {
   std::string plain;
-  const Grouping grouping = respell(text, decimal, false, plain);
+  const Grouping grouping = respell(without_accounting_sign(text), decimal, false, plain);
   double value = 0;
   const bool number =
       grouping != Grouping::invalid && parse_plain(plain, value) != Parsed::not_a_number;
@@ -135,11 +144,17 @@ inline bool is_number(std::string_view text) {
          grouping_of(text, '.') != Grouping::invalid || grouping_of(text, ',') != Grouping::invalid;
 }
 
-/// Whether a cell begins as a number would, as do 12kg and 2024-05-01.
+/// Whether a cell begins as a number would, as do 12kg, 2024-05-01, $3 and <0.1.
 constexpr bool starts_like_number(std::string_view text) {
-  take_prefix(text, {"+", "-"});
+  // The last two are the euro and the pound.
+  while (!take_prefix(text, {"+", "-", "(", "<", ">", "~", "$", " ", typographic_minus,
+                             "\xE2\x82\xAC", "\xC2\xA3"})
+              .empty()) {
+  }
   take_prefix(text, {".", ","});
-  return !take_digits(text).empty();
+  const std::string_view character = text.substr(0, 3);
+  const bool full_width_digit = character >= "\xEF\xBC\x90" && character <= "\xEF\xBC\x99";
+  return full_width_digit || !take_digits(text).empty();
 }
 
 /// Whether a cell is a spreadsheet's #N/A, #DIV/0! or the like, in English or translated.

@@ -102,6 +102,9 @@ class HeaderFinder {
 
   [[nodiscard]] CsvTop by_content() const {
     if (typical_ == nullptr) {
+      origin_->require(rows_.size() > 1 || starts_like_number(rows_[0][0]),
+                       "it has a header or a title on line {}, but no rows of data",
+                       rows_[0].start.line);
       origin_->fail(
           "it has no row of numbers; line {} starts with {}. If it is a table, set .delimiter, "
           ".decimal or .skip_first",

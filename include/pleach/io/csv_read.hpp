@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
+#include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/io/csv_cell.hpp>
 #include <pleach/io/csv_layout.hpp>
@@ -11,6 +12,7 @@
 #include <pleach/io/origin.hpp>
 #include <pleach/io/read_options.hpp>
 #include <pleach/io/sniff.hpp>
+#include <pleach/io/table.hpp>
 #include <pleach/io/text.hpp>
 
 #include <algorithm>
@@ -24,39 +26,6 @@
 #include <vector>
 
 namespace pleach {
-
-/// The numbers of a CSV file, and the names of their columns.
-template <class S = double>
-class Table {
- public:
-  Table() = default;
-
-  /// There is a name for each column, or none at all.
-  Table(Matrix<S> values, std::vector<std::string> names)
-      : values_(std::move(values)), names_(std::move(names)) {
-    detail::require(names_.empty() || std::ssize(names_) == values_.cols(),
-                    "Table: {} names for {} columns", names_.size(), values_.cols());
-  }
-
-  /// A row for each row of data.
-  [[nodiscard]] const Matrix<S>& values() const& { return values_; }
-  [[nodiscard]] Matrix<S> values() && { return std::move(values_); }
-
-  /// The names in UTF-8, or none if the file has no header that fits its rows.
-  [[nodiscard]] const std::vector<std::string>& names() const& { return names_; }
-  [[nodiscard]] std::vector<std::string> names() && { return std::move(names_); }
-
-  /// A copy of one column, by name or by position in this table.
-  [[nodiscard]] Vector<S> column(const Column& which) const {
-    const detail::Origin origin("Table", "column");
-    return values_.col(static_cast<Index>(find_column(origin, which, values_.cols(), names_)));
-  }
-
- private:
-  Matrix<S> values_;
-  std::vector<std::string> names_;
-};
-
 namespace detail {
 
 /// Turns the rows of a file into numbers by its layout, or says where and why it cannot.
@@ -71,35 +40,62 @@ class CsvReader {
 
   template <class S>
   Table<S> read() {
-    // Each cell takes a character, so a file of empty lines cannot ask for much.
-    const std::size_t width = layout_.columns.size();
-    std::vector<S> values;
-    values.reserve(std::min(width * to_size(std::count(text_.begin(), text_.end(), '\n') + 1),
-                            text_.size() / 2));
-    CsvScanner scanner(text_, layout_.delimiter, *options_, layout_.body);
+    const std::vector<CsvPlace> cuts = cut_between_rows(text_, layout_.body);
+    std::vector<Block<S>> blocks(cuts.size() - 1);
+    parallel_for(std::ssize(blocks), true, [&](Index k) {
+      blocks[to_size(k)] = read_block<S>(cuts[to_size(k)], cuts[to_size(k + 1)]);
+    });
+
+    const Index width = std::ssize(layout_.columns);
+    std::vector<Index> starts{0};
+    const CsvRow* last = nullptr;
+    for (const Block<S>& block : blocks) {
+      starts.push_back(starts.back() + (std::ssize(block.values) / width));
+      if (!block.values.empty()) last = &block.last;
+    }
+    if (!options_->keep_total && starts.back() > 1) require_no_total(*last);
+
+    Matrix<S> result(starts.back(), width);
+    parallel_for(std::ssize(blocks), true, [&](Index k) {
+      const S* values = blocks[to_size(k)].values.data();
+      for (Index i = starts[to_size(k)]; i < starts[to_size(k + 1)]; ++i) {
+        for (Index j = 0; j < width; ++j) result(i, j) = *values++;
+      }
+    });
+    return {std::move(result), names()};
+  }
+
+ private:
+  template <class S>
+  struct Block {
+    std::vector<S> values;  ///< Row by row.
     CsvRow last;
+  };
+
+  template <class S>
+  [[nodiscard]] Block<S> read_block(CsvPlace from, CsvPlace to) const {
+    Block<S> block;
+    // Each cell takes a character, so a file of empty lines cannot ask for much.
+    block.values.reserve(std::min(layout_.columns.size() * to_size(to.line - from.line + 1),
+                                  ((to.offset - from.offset) / 2) + 1));
+    CsvScanner scanner({text_.data(), to.offset}, layout_.delimiter, *options_, from);
+    std::string scratch;
     for (CsvRow row; scanner.next(row);) {
       if (row.comment) {
         require_comment(row);
         continue;
       }
       require_shape(row);
-      for (const std::size_t j : layout_.columns) values.push_back(number<S>(row, j));
-      std::swap(row, last);
+      for (const std::size_t j : layout_.columns) {
+        S value{};
+        const bool done = plain_ && parse_plain(row.cells[j].text, value) == Parsed::number;
+        block.values.push_back(done ? value : respelled<S>(row, j, scratch));
+      }
+      std::swap(row, block.last);
     }
-    if (!options_->keep_total && values.size() > width) require_no_total(last);
-    using RowMajor = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-    const Eigen::Map<const RowMajor> rows(values.data(), static_cast<Index>(values.size() / width),
-                                          static_cast<Index>(width));
-    Matrix<S> result(rows.rows(), rows.cols());
-    for (Index first = 0; first < rows.rows(); first += 64) {
-      const Index count = std::min<Index>(64, rows.rows() - first);
-      result.middleRows(first, count) = rows.middleRows(first, count);
-    }
-    return {std::move(result), names()};
+    return block;
   }
 
- private:
   [[nodiscard]] std::vector<std::string> names() const {
     std::vector<std::string> chosen;
     if (layout_.names.empty()) return chosen;
@@ -107,17 +103,23 @@ class CsvReader {
     return chosen;
   }
 
+  /// The value of a cell that may not be spelled as in C.
   template <class S>
-  S number(const CsvRow& row, std::size_t j) {
+  S respelled(const CsvRow& row, std::size_t j, std::string& spelling) const {
     const std::string_view text = row.cells[j].text;
     S value{};
-    if (plain_ && parse_plain(text, value) == Parsed::number) return value;
     if (!is_declared_missing(text)) {
+      const std::string_view digits = without_accounting_sign(text);
       const Grouping grouping =
-          respell(text, layout_.decimal, options_->decimal.has_value(), spelling_);
+          respell(digits, layout_.decimal, options_->decimal.has_value(), spelling);
+      const bool in_accounts = digits.size() < text.size();
+      if (in_accounts) spelling.insert(0, 1, '-');
       const bool clear =
           grouping == Grouping::doubtful ? layout_.grouped : grouping != Grouping::invalid;
-      const Parsed parsed = clear ? parse_plain(spelling_, value) : Parsed::not_a_number;
+      const Parsed parsed = clear ? parse_plain(spelling, value) : Parsed::not_a_number;
+      if (parsed != Parsed::not_a_number && in_accounts && !options_->accounting) {
+        refuse(row, j, "may be a negative number", "Set .accounting = true to read it so");
+      }
       if (parsed == Parsed::number) return value;
       if (parsed == Parsed::out_of_range) {
         refuse(row, j, fmt::format("does not fit the type asked for, {}", element_of<S>().name),
@@ -208,8 +210,7 @@ class CsvReader {
   const ReadOptions* options_;
   std::string text_;
   CsvLayout layout_;
-  bool plain_;            // Whether a cell spelled as in C can be taken as it stands.
-  std::string spelling_;  // Scratch.
+  bool plain_;  // Whether a cell spelled as in C can be taken as it stands.
 };
 
 template <class S>
@@ -226,7 +227,8 @@ Table<S> read_table(Input& input, const ReadOptions& options) {
 /// mark and header are found from the file. Where that leaves a doubt, or a cell is missing or not
 /// a number, it throws an Error that gives the line, the column and the option that settles it.
 template <class S = double>
-Table<S> read_csv(const std::filesystem::path& path, const ReadOptions& options = {}) {
+[[nodiscard]] Table<S> read_csv(const std::filesystem::path& path,
+                                const ReadOptions& options = {}) {
   detail::Input input("read_csv", path, options.limits);
   return detail::read_table<S>(input, options);
 }

@@ -45,6 +45,34 @@ struct CsvRow {
   }
 };
 
+/// The line ends in a text: \n, \r\n, or \r alone.
+inline Index count_line_ends(std::string_view text) {
+  Index count = 0;
+  for (const char c : {'\n', '\r'}) {
+    for (auto at = text.find(c); at != std::string_view::npos; at = text.find(c, at + 1)) {
+      count += text.substr(at, 2) == "\r\n" ? 0 : 1;
+    }
+  }
+  return count;
+}
+
+/// The bounds of blocks of whole rows, from `start` to the end, for threads to share. A line end
+/// between two quotes may lie inside a cell, so no cut is made between the first and the last.
+inline std::vector<CsvPlace> cut_between_rows(std::string_view text, CsvPlace start) {
+  constexpr std::size_t block_bytes = 1U << 17U;
+  const std::size_t first_quote = text.find('"', start.offset);
+  std::vector<CsvPlace> cuts{start};
+  for (auto [offset, line] = start; offset < text.size();) {
+    std::size_t end = text.find('\n', offset + block_bytes);
+    if (offset <= first_quote && first_quote < end) {
+      end = text.find('\n', std::max(end, text.rfind('"')));
+    }
+    const std::string_view block = text.substr(offset, std::min(end, text.size() - 1) + 1 - offset);
+    cuts.push_back({offset += block.size(), line += count_line_ends(block)});
+  }
+  return cuts;
+}
+
 /// Never fails: a quote that does not enclose a whole cell is an ordinary character. So a file can
 /// be tried with each delimiter, and a broken cell is reported later, as a cell.
 class CsvScanner {
@@ -107,9 +135,12 @@ class CsvScanner {
   }
 
   static constexpr std::string_view trim(std::string_view text) {
-    if (text.empty() || (is_digit(text.back()) && text.front() > ' ' && is_ascii(text.front()))) {
-      return text;
-    }
+    const bool bare =
+        text.empty() || (is_digit(text.back()) && text.front() > ' ' && is_ascii(text.front()));
+    return bare ? text : without_padding(text);
+  }
+
+  static constexpr std::string_view without_padding(std::string_view text) {
     while (!take_prefix(text, {" ", "\t", no_break_space}).empty()) {
     }
     while (text.ends_with(' ') || text.ends_with('\t') || text.ends_with(no_break_space)) {
@@ -174,9 +205,7 @@ class CsvScanner {
     if (close == std::string_view::npos) return false;
     const std::size_t end = delimiter_ == ' ' ? close + 1 : past_padding(close + 1);
     if (!ends_cell(end)) return false;
-    for (std::size_t i = at_; i < close; ++i) {
-      if (text_[i] == '\n' || (text_[i] == '\r' && text_[i + 1] != '\n')) ++line_;
-    }
+    line_ += count_line_ends(text_.substr(at_, close - at_));
     cell = {trim(text_.substr(at_ + 1, close - at_ - 1)), true};
     at_ = end;
     return true;

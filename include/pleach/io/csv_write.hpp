@@ -40,7 +40,7 @@ inline std::string csv_header_line(const WriteCsvOptions& options) {
     for (const char c : name) line.append(c == '"' ? 2 : 1, c);
     line += {'"', &name == &options.names.back() ? '\n' : options.delimiter};
   }
-  if (!std::all_of(line.begin(), line.end(), is_ascii)) line.insert(0, utf8_bom);
+  if (!all_ascii(line)) line.insert(0, utf8_bom);
   return line;
 }
 

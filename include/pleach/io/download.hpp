@@ -24,13 +24,15 @@
 namespace pleach {
 
 /// The public mirrors of a data set. EMNIST has none: it is published as one zip archive.
-inline std::vector<std::string> mnist_mirrors(MnistKind kind = MnistKind::mnist) {
+[[nodiscard]] inline std::vector<std::string> mnist_mirrors(MnistKind kind = MnistKind::mnist) {
   switch (kind) {
     case MnistKind::mnist:
       return {"https://ossci-datasets.s3.amazonaws.com/mnist/",
               "https://storage.googleapis.com/cvdf-datasets/mnist/"};
     case MnistKind::fashion_mnist:
-      return {"http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"};
+      return {
+          "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+          "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"};
     case MnistKind::kmnist:
       return {"http://codh.rois.ac.jp/kmnist/dataset/kmnist/"};
     default:

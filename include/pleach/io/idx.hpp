@@ -50,7 +50,7 @@ inline void write_idx_header(Output& output, const ArrayHeader& header) {
 
 /// Reads an IDX file of any of the six types, gzipped or not. An n x h x w array becomes n rows.
 template <class S = double>
-Matrix<S> read_idx(const std::filesystem::path& path, const Limits& limits = {}) {
+[[nodiscard]] Matrix<S> read_idx(const std::filesystem::path& path, const Limits& limits = {}) {
   detail::Input input("read_idx", path, limits);
   return detail::read_array<S>(input, detail::read_idx_header(input));
 }

@@ -219,7 +219,8 @@ template <class T>
 }
 
 /// The text that a safetensors file carries beside its tensors, none of which is read.
-inline Metadata read_metadata(const std::filesystem::path& path, const Limits& limits = {}) {
+[[nodiscard]] inline Metadata read_metadata(const std::filesystem::path& path,
+                                            const Limits& limits = {}) {
   detail::Input input("read_metadata", path, limits);
   return detail::read_tensor_index(input).metadata;
 }

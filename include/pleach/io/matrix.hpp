@@ -44,13 +44,15 @@ Matrix<S> read_any(Input& input, const ReadOptions& options) {
 /// Reads CSV, .npy or IDX, gzipped or not, told by content and not by name. A value that S cannot
 /// hold is an error, though floating-point values are rounded.
 template <class S = double>
-Matrix<S> read_matrix(const std::filesystem::path& path, const ReadOptions& options = {}) {
+[[nodiscard]] Matrix<S> read_matrix(const std::filesystem::path& path,
+                                    const ReadOptions& options = {}) {
   detail::Input input("read_matrix", path, options.limits);
   return detail::read_any<S>(input, options);
 }
 
 /// The shape in the header of a .npy or IDX file, such as {60000, 28, 28}. No values are read.
-inline std::vector<Index> read_shape(const std::filesystem::path& path, const Limits& limits = {}) {
+[[nodiscard]] inline std::vector<Index> read_shape(const std::filesystem::path& path,
+                                                   const Limits& limits = {}) {
   detail::Input input("read_shape", path, limits);
   return detail::read_array_header(input, ".npy or IDX").shape;
 }

@@ -18,6 +18,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <limits>
 #include <optional>
@@ -30,7 +31,7 @@
 namespace pleach {
 
 /// How `read_mnist` gives the classes.
-enum class Labels {
+enum class Labels : std::uint8_t {
   integers,  ///< A vector of int, from 0.
   one_hot,   ///< A matrix of the images' scalar type, with a column for each class.
 };
@@ -172,8 +173,7 @@ std::array<S, 256> pixel_shades(const std::array<double, 2>& range) {
 
 /// Reads MNIST, Fashion-MNIST, KMNIST or EMNIST from a folder: the official test set, and the
 /// training set less a validation set. Each row is an upright image, taken row by row, and classes
-/// count from 0, also for EMNIST. The files may be dotted or dashed, gzipped or not, and under
-/// raw/.
+/// count from 0, also for EMNIST. Files may be dotted or dashed, gzipped or not, and under raw/.
 template <class S = float, Labels Form = Labels::integers>
 [[nodiscard]] Splits<MnistDataset<S, Form>> read_mnist(const std::filesystem::path& folder,
                                                        const MnistOptions& options = {}) {

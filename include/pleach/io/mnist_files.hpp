@@ -24,7 +24,7 @@
 namespace pleach {
 
 /// A data set in MNIST's format.
-enum class MnistKind {
+enum class MnistKind : std::uint8_t {
   mnist,
   fashion_mnist,
   kmnist,

@@ -160,7 +160,7 @@ inline void write_npy_header(Output& output, const ArrayHeader& header) {
 /// Reads a .npy file of numbers in either order and byte order, gzipped or not. An array of shape
 /// (n,) becomes one column, and (n, h, w) becomes `a.reshape(n, -1)`. Pickles are refused.
 template <class S = double>
-Matrix<S> read_npy(const std::filesystem::path& path, const Limits& limits = {}) {
+[[nodiscard]] Matrix<S> read_npy(const std::filesystem::path& path, const Limits& limits = {}) {
   detail::Input input("read_npy", path, limits);
   return detail::read_array<S>(input, detail::read_npy_header(input));
 }

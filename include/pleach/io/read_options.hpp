@@ -61,6 +61,8 @@ struct ReadOptions {
   std::vector<std::string> missing_words{};
   /// Whether to read a last row that is labelled Total or Sum. If not, such a row is an error.
   bool keep_total = false;
+  /// Whether (1.5) and 1.5- are negative numbers, as in accounts. If not, they are errors.
+  bool accounting = false;
   /// Bounds on the file's size.
   Limits limits{};
 };

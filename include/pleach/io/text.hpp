@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +17,16 @@ inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80U; }
+
+/// Tests eight bytes at a time.
+inline bool all_ascii(std::string_view text) {
+  std::uint64_t seen = 0;
+  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    seen |= word;
+  }
+  return (seen & 0x8080'8080'8080'8080U) == 0 && std::all_of(text.begin(), text.end(), is_ascii);
+}
 
 /// Whether this is a control character that text does not hold.
 constexpr bool is_binary(char c) { return static_cast<unsigned char>(c) < '\t'; }
@@ -99,7 +111,7 @@ inline std::string to_utf8(std::string bytes) {
   if (const auto order = utf16_order(bytes)) bytes = from_utf16(bytes, *order);
   if (bytes.starts_with(utf8_bom)) bytes.erase(0, utf8_bom.size());
   if (bytes.ends_with('\x1A')) bytes.pop_back();
-  if (std::all_of(bytes.begin(), bytes.end(), is_ascii) || looks_like_utf8(bytes)) return bytes;
+  if (all_ascii(bytes) || looks_like_utf8(bytes)) return bytes;
   return from_windows_1252(bytes);
 }
 

@@ -1,0 +1,48 @@
+// A matrix whose columns have names.
+#pragma once
+
+#include <pleach/core/error.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/io/origin.hpp>
+#include <pleach/io/read_options.hpp>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace pleach {
+
+/// The numbers of a CSV file, and the names of their columns.
+template <class S = double>
+class Table {
+ public:
+  /// No rows and no columns.
+  Table() = default;
+
+  /// There is a name for each column, or none at all.
+  Table(Matrix<S> values, std::vector<std::string> names)
+      : values_(std::move(values)), names_(std::move(names)) {
+    detail::require(names_.empty() || std::ssize(names_) == values_.cols(),
+                    "Table: {} names for {} columns", names_.size(), values_.cols());
+  }
+
+  /// A row for each row of data.
+  [[nodiscard]] const Matrix<S>& values() const& { return values_; }
+  [[nodiscard]] Matrix<S> values() && { return std::move(values_); }
+
+  /// The names in UTF-8, or none if the file has no header that fits its rows.
+  [[nodiscard]] const std::vector<std::string>& names() const& { return names_; }
+  [[nodiscard]] std::vector<std::string> names() && { return std::move(names_); }
+
+  /// A copy of one column, by name or by position in this table.
+  [[nodiscard]] Vector<S> column(const Column& which) const {
+    const detail::Origin origin("Table", "column");
+    return values_.col(static_cast<Index>(find_column(origin, which, values_.cols(), names_)));
+  }
+
+ private:
+  Matrix<S> values_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace pleach
