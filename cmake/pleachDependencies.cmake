@@ -111,7 +111,13 @@ function(pleach_link_dependencies part)
   endforeach()
 
   if(part STREQUAL "cuda")
-    set(flags --expt-relaxed-constexpr)
+    # Warning 20012 is about Eigen's defaulted constructors.
+    set(flags --expt-relaxed-constexpr -diag-suppress=20012)
+    if(CMAKE_VERSION VERSION_LESS 3.25.2) # It does not know that nvcc has C++20.
+      list(APPEND flags -std=c++20)
+    else()
+      target_compile_features(${target} INTERFACE $<BUILD_INTERFACE:cuda_std_20>)
+    endif()
     # Inline functions must be the same in .cu and .cpp files, so both get OpenMP or neither does.
     get_target_property(core pleach::pleach INTERFACE_LINK_LIBRARIES)
     if(core MATCHES "OpenMP")

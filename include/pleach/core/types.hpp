@@ -13,6 +13,16 @@
 #define PLEACH_HOST_DEVICE
 #endif
 
+// These enclose host-and-device templates that the CPU engine also calls with packs. nvcc would
+// warn that packs are for the host only, though no device ever sees one.
+#ifdef __NVCC__
+#define PLEACH_BEGIN_GENERIC _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 20011, 20014")
+#define PLEACH_END_GENERIC _Pragma("nv_diagnostic pop")
+#else
+#define PLEACH_BEGIN_GENERIC
+#define PLEACH_END_GENERIC
+#endif
+
 // fmt 9 and 10 turn constexpr off for nvcc but leave consteval on, which cannot compile as C++20.
 #if defined(__NVCC__) && !defined(FMT_USE_CONSTEXPR) && !__has_include(<fmt/base.h>)
 #define FMT_USE_CONSTEXPR 1

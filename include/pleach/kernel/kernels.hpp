@@ -15,6 +15,7 @@
 
 #include <utility>
 
+PLEACH_BEGIN_GENERIC
 namespace pleach {
 
 // Below, r^2 = sum_k ((x_k - y_k) / lengthscale_k)^2.
@@ -140,3 +141,4 @@ struct RbfWithGradient {
 };
 
 }  // namespace pleach
+PLEACH_END_GENERIC

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <utility>
 
+PLEACH_BEGIN_GENERIC
 namespace pleach::detail {
 
 /// K::profile as an object.
@@ -100,3 +101,4 @@ auto bind(const K& kernel) {
 }
 
 }  // namespace pleach::detail
+PLEACH_END_GENERIC

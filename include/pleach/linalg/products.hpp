@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <functional>
+#include <type_traits>
 
 namespace pleach::detail {
 
@@ -31,13 +33,17 @@ struct Panel {
     return block(0, first, rows, count);
   }
 
-  operator Panel<const S>() const { return {data, rows, cols, stride}; }
+  template <std::same_as<const S> Constant>
+  operator Panel<Constant>() const {
+    return {data, rows, cols, stride};
+  }
 };
 
 /// All of a column-major Eigen matrix.
 template <class M>
 auto panel(M& matrix) {
-  return Panel{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
+  using S = std::remove_pointer_t<decltype(matrix.data())>;
+  return Panel<S>{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
 }
 
 /// Calls `task(first, count)` for each run of `width` in [0, size). `work` is the arithmetic

@@ -13,6 +13,7 @@
 #include <memory>
 #include <type_traits>
 
+PLEACH_BEGIN_GENERIC
 namespace pleach {
 
 /// A cost of this much or more, from a matrix or a user's function, means that the pair is never
@@ -172,3 +173,4 @@ CostMatrix<detail::EngineScalar<typename C::Scalar>> cost_matrix(const C& costs)
 }
 
 }  // namespace pleach
+PLEACH_END_GENERIC

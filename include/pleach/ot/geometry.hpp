@@ -27,7 +27,7 @@ struct CostMoments {
   [[nodiscard]] double deviation() const { return count > 0 ? std::sqrt(scatter / count) : 0; }
 
   /// Takes in other pairs, by the update of Chan, Golub and LeVeque, which does not cancel.
-  void merge(const CostMoments& other) {
+  PLEACH_HOST_DEVICE void merge(const CostMoments& other) {
     if (other.count == 0) return;
     const double share = other.count / (count + other.count);
     const double gap = other.mean - mean;
@@ -59,15 +59,15 @@ enum class Reduction : std::uint8_t { sum, max };
 /// - `first_guess()` gives target potentials that are a better start than zero.
 /// - `refine()` moves to a wider arithmetic, and returns whether there was one.
 template <class G>
-concept Geometry =
-    requires(G& geometry, const Eigen::VectorXd& h, double epsilon, std::span<double> values) {
-      { geometry.softmin_rows(h, epsilon) } -> std::convertible_to<Eigen::VectorXd>;
-      { geometry.softmin_cols(h, epsilon) } -> std::convertible_to<Eigen::VectorXd>;
-      { geometry.moments() } -> std::convertible_to<CostMoments>;
-      { geometry.rounding() } -> std::convertible_to<double>;
-      geometry.reduce(values, Reduction::sum);
-      geometry.collectively([] {});
-    };
+concept Geometry = requires(G& geometry, const Eigen::VectorXd& h, double epsilon,
+                            std::span<double> values, void (&step)()) {
+  { geometry.softmin_rows(h, epsilon) } -> std::convertible_to<Eigen::VectorXd>;
+  { geometry.softmin_cols(h, epsilon) } -> std::convertible_to<Eigen::VectorXd>;
+  { geometry.moments() } -> std::convertible_to<CostMoments>;
+  { geometry.rounding() } -> std::convertible_to<double>;
+  geometry.reduce(values, Reduction::sum);
+  geometry.collectively(step);
+};
 
 /// The collective members of a geometry that lives in one process.
 struct OneProcess {

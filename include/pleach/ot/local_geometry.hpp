@@ -39,11 +39,8 @@ class LocalGeometry : public OneProcess {
         kernel_(kernel_of(std::move(cost))) {
     const auto look = [&](const auto& kernel) { return survey(operation, kernel.cost(), a, b); };
     survey_ = std::visit(look, kernel_);
-    const CostMoments& found = survey_.moments;
-    const bool blurred = found.deviation() < 1e3 * rounding() * std::abs(found.mean);
-    if ((!survey_.in_range || blurred) && refine()) survey_ = std::visit(look, kernel_);
-    require_partners(operation, "row", "target", a, survey_.row_least);
-    require_partners(operation, "column", "source", b, survey_.col_least);
+    if (survey_.blurred_by(rounding()) && refine()) survey_ = std::visit(look, kernel_);
+    survey_.require_partners(operation, a, b);
   }
 
   [[nodiscard]] CostMoments moments() const { return survey_.moments; }
@@ -76,8 +73,7 @@ class LocalGeometry : public OneProcess {
   }
 
   Eigen::VectorXd sweep(const Eigen::VectorXd& h, double epsilon, const Respond& respond) {
-    // Float cannot hold 1 / epsilon, or else loses the cost beside epsilon log b.
-    if (epsilon < 1e-30 || epsilon > 8 * survey_.moments.largest) refine();
+    if (survey_.needs_double(epsilon)) refine();
     return std::visit([&](auto& kernel) { return kernel.sweep(h, epsilon, respond); }, kernel_);
   }
 
@@ -100,16 +96,6 @@ class LocalGeometry : public OneProcess {
     }
     const double left = budget_ - cost.kept_bytes();
     return {std::move(cost), left};
-  }
-
-  static void require_partners(std::string_view operation, std::string_view line,
-                               std::string_view other, const Eigen::VectorXd& weights,
-                               const Eigen::VectorXd& least) {
-    for (Index i = 0; i < weights.size(); ++i) {
-      require(weights[i] == 0 || least[i] < forbidden<double>,
-              "{}: {} {} has only forbidden pairs: no {} with weight may be matched to it",
-              operation, line, i, other);
-    }
   }
 
   std::function<CostRows<double>()> wide_cost_;

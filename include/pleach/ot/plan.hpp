@@ -28,32 +28,9 @@ struct PlanAccess {
   }
 };
 
-}  // namespace detail
-
-/// The largest entries of each row of a plan, largest first.
-template <class S>
-struct TopEntries {
-  Matrix<Index> cols;  ///< n x k: the targets.
-  Matrix<S> mass;      ///< n x k: the plan's entries there.
-};
-
-/// An n x m coupling P of sources (rows) and targets (columns). S is the scalar of the points.
-///
-/// It owns a copy of the points, and computes its entries again for each call that needs them,
-/// which takes O(n m) time and O(n + m) memory. All its members may be called from many threads.
-template <class S>
-class Plan {
+/// What a plan can tell without a pass over the pairs, wherever its points are.
+class PlanSummary {
  public:
-  using Scalar = S;
-
-  /// Plans come from `sinkhorn`.
-  Plan(detail::Solution solution, detail::Refinable<detail::PlanRows, S> rows,
-       detail::Points<S> targets, std::size_t memory_budget)
-      : solution_(std::move(solution)),
-        rows_(std::move(rows)),
-        targets_(std::move(targets)),
-        memory_budget_(memory_budget) {}
-
   /// The number of sources.
   [[nodiscard]] Index rows() const { return solution_.row_mass.size(); }
   /// The number of targets.
@@ -81,14 +58,53 @@ class Plan {
   /// What `scale_cost` divided the cost by, or 1.
   [[nodiscard]] double cost_scale() const { return solution_.cost_scale; }
 
-  /// <P, C>.
-  [[nodiscard]] double primal_cost() const {
-    return visit([](const auto& rows) { return rows.transport_cost(); }) / solution_.cost_scale;
-  }
-
   /// The objective: <P, C> + epsilon KL(P | a b'), and any penalties. It is taken from the dual,
   /// which needs no pass and whose error is of second order in that of the marginals.
   [[nodiscard]] double reg_ot_cost() const { return solution_.objective; }
+
+ protected:
+  explicit PlanSummary(Solution solution) : solution_(std::move(solution)) {}
+
+  [[nodiscard]] const Solution& solution() const { return solution_; }
+
+  static void check_count(std::string_view operation, Index count) {
+    require(count >= 0, "{}: the count {} is negative", operation, count);
+  }
+
+ private:
+  Solution solution_;
+};
+
+}  // namespace detail
+
+/// The largest entries of each row of a plan, largest first.
+template <class S>
+struct TopEntries {
+  Matrix<Index> cols;  ///< n x k: the targets.
+  Matrix<S> mass;      ///< n x k: the plan's entries there.
+};
+
+/// An n x m coupling P of sources (rows) and targets (columns). S is the scalar of the points.
+///
+/// It owns a copy of the points, and computes its entries again for each call that needs them,
+/// which takes O(n m) time and O(n + m) memory. All its members may be called from many threads.
+template <class S>
+class Plan : public detail::PlanSummary {
+ public:
+  using Scalar = S;
+
+  /// Plans come from `sinkhorn`.
+  Plan(detail::Solution solution, detail::Refinable<detail::PlanRows, S> rows,
+       detail::Points<S> targets, std::size_t memory_budget)
+      : PlanSummary(std::move(solution)),
+        rows_(std::move(rows)),
+        targets_(std::move(targets)),
+        memory_budget_(memory_budget) {}
+
+  /// <P, C>.
+  [[nodiscard]] double primal_cost() const {
+    return visit([](const auto& rows) { return rows.transport_cost(); }) / cost_scale();
+  }
 
   /// -sum P log P.
   [[nodiscard]] double entropy() const {
@@ -169,10 +185,6 @@ class Plan {
     return std::visit(f, rows_);
   }
 
-  static void check_count(std::string_view operation, Index count) {
-    detail::require(count >= 0, "{}: the count {} is negative", operation, count);
-  }
-
   template <class V>
   static Matrix<S> checked(std::string_view operation, const V& v, Index expected,
                            std::string_view side) {
@@ -181,7 +193,6 @@ class Plan {
     return v.template cast<S>();
   }
 
-  detail::Solution solution_;
   detail::Refinable<detail::PlanRows, S> rows_;
   detail::Points<S> targets_;
   std::size_t memory_budget_;

@@ -110,6 +110,7 @@ class Problem {
   [[nodiscard]] std::string_view operation() const { return operation_; }
   [[nodiscard]] const Cloud<S>& source() const { return source_; }
   [[nodiscard]] const Cloud<S>& target() const { return target_; }
+  [[nodiscard]] const std::optional<Classes>& classes() const { return classes_; }
 
   /// Whether the two sides are the same in every way.
   [[nodiscard]] bool is_symmetric() const {

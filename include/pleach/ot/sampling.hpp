@@ -92,16 +92,17 @@ Indices draw_cols(const PlanRows<W>& plan, Key key, const Indices& rows) {
   return cols;
 }
 
-template <class W>
-Pairs draw_joint(std::string_view operation, const PlanRows<W>& plan, Key key, Index count) {
+/// `plan` is anything with `mass()` and a `draw_cols` of its own, here and below.
+template <class Rows>
+Pairs draw_joint(std::string_view operation, const Rows& plan, Key key, Index count) {
   Pairs pairs{draw_rows(operation, key.fold_in(0), plan.mass(), count), {}};
   pairs.cols = draw_cols(plan, key.fold_in(1), pairs.rows);
   return pairs;
 }
 
 /// Every source that has mass equally often, or once each if `count` is empty.
-template <class W>
-Pairs draw_per_source(std::string_view operation, const PlanRows<W>& plan, Key key,
+template <class Rows>
+Pairs draw_per_source(std::string_view operation, const Rows& plan, Key key,
                       std::optional<Index> count) {
   std::vector<Index> sources;
   for (Index i = 0; i < plan.mass().size(); ++i) {

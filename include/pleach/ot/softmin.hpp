@@ -147,16 +147,19 @@ bool is_workable(const CostMoments& moments) {
   return is_finite(moments.mean) && moments.largest < largest_cost<S>;
 }
 
-/// Fails at the first entry of row i that is NaN, or too large to work with.
+/// Fails if the cost of the pair (i, j) is NaN, or too large to work with.
+template <class S>
+void check_cost_entry(std::string_view operation, Index i, Index j, const S& entry) {
+  const double cost = entry;
+  require(!is_nan(cost), "{}: the cost is NaN at row {}, column {}", operation, i, j);
+  require(is_finite(cost) && (entry == forbidden<S> || std::abs(cost) < largest_cost<S>),
+          "{}: the cost at row {}, column {} is {}, too large to work with", operation, i, j, cost);
+}
+
+/// The same for each entry of row i.
 template <class S>
 void check_cost_row(std::string_view operation, Index i, const S* row, Index cols) {
-  for (Index j = 0; j < cols; ++j) {
-    const double cost = row[j];
-    require(!is_nan(cost), "{}: the cost is NaN at row {}, column {}", operation, i, j);
-    require(is_finite(cost) && (row[j] == forbidden<S> || std::abs(cost) < largest_cost<S>),
-            "{}: the cost at row {}, column {} is {}, too large to work with", operation, i, j,
-            cost);
-  }
+  for (Index j = 0; j < cols; ++j) check_cost_entry(operation, i, j, row[j]);
 }
 
 /// What one pass over a cost tells.
@@ -167,6 +170,31 @@ struct Survey {
   Eigen::VectorXd row_least;
   /// Each column's least cost, less its row's, from a source with weight; or `forbidden`.
   Eigen::VectorXd col_least;
+
+  /// Whether the arithmetic that it was taken in, of this machine epsilon, is too coarse for it.
+  [[nodiscard]] bool blurred_by(double rounding) const {
+    return !in_range || moments.deviation() < 1e3 * rounding * std::abs(moments.mean);
+  }
+
+  /// Whether float cannot hold 1 / epsilon, or else loses the cost beside epsilon log b.
+  [[nodiscard]] bool needs_double(double epsilon) const {
+    return epsilon < 1e-30 || epsilon > 8 * moments.largest;
+  }
+
+  /// Fails if a point with weight has no partner.
+  void require_partners(std::string_view operation, const Eigen::VectorXd& a,
+                        const Eigen::VectorXd& b) const {
+    const auto check = [&](std::string_view line, std::string_view other,
+                           const Eigen::VectorXd& weights, const Eigen::VectorXd& least) {
+      for (Index i = 0; i < weights.size(); ++i) {
+        require(weights[i] == 0 || least[i] < forbidden<double>,
+                "{}: {} {} has only forbidden pairs: no {} with weight may be matched to it",
+                operation, line, i, other);
+      }
+    };
+    check("row", "target", a, row_least);
+    check("column", "source", b, col_least);
+  }
 };
 
 /// In double, a cost that is out of range is an error.

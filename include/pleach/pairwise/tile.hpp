@@ -57,12 +57,17 @@ struct Tile {
   /// Replaces each entry by f(entry, the entries of `others` at the same place), a pack at a time.
   template <class F, std::same_as<Tile>... Others>
   void map(const F& f, const Others&... others) {
-    with_simd<S>(
-        [f, out = column(0), count = cols * tile_size, ... in = others.column(0)]<class P>() {
-          for (Index e = 0; e < count; e += P::size) {
-            P(call_inline(f, P::load(out + e), P::load(in + e)...)).store(out + e);
-          }
-        });
+    map_entries(f, cols * tile_size, column(0), others.column(0)...);
+  }
+
+ private:
+  template <class F, class... In>
+  static void map_entries(const F& f, Index count, S* out, const In*... in) {
+    with_simd<S>([f, count, out, in...]<class P>() {
+      for (Index e = 0; e < count; e += P::size) {
+        P(call_inline(f, P::load(out + e), P::load(in + e)...)).store(out + e);
+      }
+    });
   }
 };
 

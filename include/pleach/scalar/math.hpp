@@ -12,6 +12,7 @@
 #include <limits>
 #include <type_traits>
 
+PLEACH_BEGIN_GENERIC
 namespace pleach {
 
 using std::abs;
@@ -125,3 +126,4 @@ PLEACH_INLINE Pack<S, Isa> floor(const Pack<S, Isa>& x) {
 }
 
 }  // namespace pleach
+PLEACH_END_GENERIC
