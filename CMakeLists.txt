@@ -13,6 +13,7 @@ option(PLEACH_INSTALL "Install pleach's headers and CMake package" ${PROJECT_IS_
 option(PLEACH_DOWNLOAD_DEPENDENCIES "Download the dependencies that are not installed" ON)
 option(PLEACH_OPENMP "Run on OpenMP's threads, where the compiler has them" ON)
 option(PLEACH_WERROR "Treat warnings in pleach's own programs as errors" OFF)
+option(PLEACH_SANITIZE "Run the tests under the address and undefined-behaviour sanitizers" OFF)
 
 include(cmake/pleachDependencies.cmake)
 

@@ -23,11 +23,22 @@ else()
   target_link_libraries(pleach_test_main INTERFACE pleach_testing Catch2::Catch2WithMain)
 endif()
 
+if(PLEACH_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+endif()
+
 # Builds pleach_<name>_test from the given sources, as one translation unit so that each template
-# is instantiated once.
+# is instantiated once. Only the vector code is optimised: there the compiler's choices matter, and
+# elsewhere they would treble the wait. The sanitizers reach that code through the other tests.
 function(pleach_add_test_executable name)
   add_executable(pleach_${name}_test ${ARGN})
-  pleach_configure_program(pleach_${name}_test -O1)
+  if(name MATCHES "^(scalar|pairwise)$")
+    pleach_configure_program(pleach_${name}_test -O2)
+  else()
+    pleach_configure_program(pleach_${name}_test -O0)
+    target_compile_options(pleach_${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
+    target_link_options(pleach_${name}_test PRIVATE ${sanitizers})
+  endif()
   set_target_properties(pleach_${name}_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(pleach_${name}_test PRIVATE pleach_test_main)
 endfunction()

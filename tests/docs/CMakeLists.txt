@@ -1,8 +1,9 @@
 # Compiles every ```cpp block of the README and the manual.
 #
 # A block with `int main` is a program; if the next block is ```text, that must be its output. The
-# other blocks of a page go together into one function, after <pleach/pleach.hpp>. One that begins
-# with `// At namespace scope` goes before that function.
+# other blocks of a page go together into one function, after <pleach/pleach.hpp>. It is inline,
+# so that it is checked but no code is made for it. A block that begins with
+# `// At namespace scope` goes before that function.
 
 # Removes the first fenced block from the variable `text`, and sets `language` and `block`.
 function(take_block)
@@ -89,7 +90,7 @@ function(compile_page page)
   if(DEFINED inside OR DEFINED outside)
     list(JOIN includes "\n" includes)
     compile(${name} "#include <pleach/pleach.hpp>\n${includes}\nnamespace pl = pleach;\n${outside}
-void page() {\n${inside}}\n")
+inline void page() {\n${inside}}\n")
   endif()
 endfunction()
 

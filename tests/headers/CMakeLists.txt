@@ -4,6 +4,8 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.hpp)
 
 add_library(pleach_headers OBJECT EXCLUDE_FROM_ALL)
 pleach_configure_program(pleach_headers -O0)
+# Every header but the smallest includes these two, and parsing them would take most of the time.
+target_precompile_headers(pleach_headers PRIVATE <Eigen/Core> <fmt/format.h>)
 foreach(part IN ITEMS io download mpi)
   pleach_find_part(${part} available)
   if(available)

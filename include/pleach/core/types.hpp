@@ -62,6 +62,11 @@ namespace detail {
 template <class...>
 inline constexpr bool always_false = false;
 
+/// T, spelt so as to depend on a template's parameter. Eigen expressions of it are then compiled
+/// when the template is used, and not whenever its header is included.
+template <class T, class Parameter>
+using Deferred = std::conditional_t<always_false<Parameter>, void, T>;
+
 PLEACH_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 PLEACH_HOST_DEVICE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 

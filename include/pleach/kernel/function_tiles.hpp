@@ -19,6 +19,8 @@ namespace pleach::detail {
 
 template <FunctionKernel K, class S>
 class Tiles<K, S> {
+  using Wide = Deferred<double, S>;
+
  public:
   Tiles(const K& kernel, const Inputs<S>& inputs) : kernel_(kernel), inputs_(inputs) {}
 
@@ -47,18 +49,18 @@ class Tiles<K, S> {
           parts_(parts),
           rows_(parts.x1 ? tiles.inputs_.x.size() : 0, tiles.inputs_.dim()),
           cols_(parts.x2 ? tiles.inputs_.y.size() : 0, tiles.inputs_.dim()) {
-      const Eigen::VectorXd flat = ravel<double>(tiles.kernel_);
+      const Vector<Wide> flat = ravel<double>(tiles.kernel_);
       sums_.setZero(flat.size() + 1, tile_count(tiles.inputs_.x.size()));
       for (Index p = 0; parts.kernel && p < flat.size(); ++p) {
         const double step = relative_step * (flat[p] == 0 ? 1 : std::abs(flat[p]));
-        const Eigen::VectorXd shift = step * Eigen::VectorXd::Unit(flat.size(), p);
+        const Vector<Wide> shift = step * Vector<Wide>::Unit(flat.size(), p);
         shifted_.push_back(
             {unravel(tiles.kernel_, flat + shift), unravel(tiles.kernel_, flat - shift), step});
       }
     }
 
     void add(const Tile<S>& W) {
-      tiles_->for_each_pair(W, [&](Index i, Index j, Eigen::VectorXd& x, Eigen::VectorXd& y) {
+      tiles_->for_each_pair(W, [&](Index i, Index j, Vector<Wide>& x, Vector<Wide>& y) {
         const double weight = W(i, j);
         const auto term = [&](const K& kernel) { return weight * tiles_->call(kernel, x, y); };
         double* sum = sums_.col(W.row / tile_size).data();
@@ -110,26 +112,26 @@ class Tiles<K, S> {
     Sums rows_;
     Sums cols_;
     std::vector<Shifted> shifted_;
-    Eigen::MatrixXd sums_;  // The total, then each hyperparameter, for each panel of rows.
+    Matrix<Wide> sums_;  // The total, then each hyperparameter, for each panel of rows.
   };
 
  private:
-  static Eigen::VectorXd point(const Points<S>& points, Index i) {
-    Eigen::VectorXd coordinates(points.dim());
+  static Vector<Wide> point(const Points<S>& points, Index i) {
+    Vector<Wide> coordinates(points.dim());
     for (Index k = 0; k < points.dim(); ++k) coordinates[k] = points(i, k);
     return coordinates;
   }
 
-  double call(const K& kernel, const Eigen::VectorXd& x, const Eigen::VectorXd& y) const {
+  double call(const K& kernel, const Vector<Wide>& x, const Vector<Wide>& y) const {
     return inputs_.swapped ? kernel(y, x) : kernel(x, y);
   }
 
   template <class Visit>
   void for_each_pair(const Tile<S>& tile, const Visit& visit) const {
-    std::vector<Eigen::VectorXd> xs;
+    std::vector<Vector<Wide>> xs;
     for (Index i = 0; i < tile.rows; ++i) xs.push_back(point(inputs_.x, tile.row + i));
     for (Index j = 0; j < tile.cols; ++j) {
-      Eigen::VectorXd y = point(inputs_.y, tile.col + j);
+      Vector<Wide> y = point(inputs_.y, tile.col + j);
       for (Index i = 0; i < tile.rows; ++i) visit(i, j, xs[to_size(i)], y);
     }
   }

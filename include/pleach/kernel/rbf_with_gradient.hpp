@@ -24,6 +24,11 @@ namespace pleach::detail {
 
 template <class S>
 class Gram<RbfWithGradient, S, true> {
+  using Wide = Deferred<double, S>;
+  using Column = Eigen::Array<Wide, tile_size, 1>;
+  using Columns = Eigen::Array<Wide, tile_size, Eigen::Dynamic>;
+  using ColumnsMap = Eigen::Map<Columns>;
+
  public:
   Gram(const RbfWithGradient& kernel, const Inputs<S>& inputs)
       : kernel_(kernel), inputs_(inputs), rbf_(Rbf{kernel.lengthscale}, inputs), w_(inputs.dim()) {
@@ -51,7 +56,7 @@ class Gram<RbfWithGradient, S, true> {
   /// With B = v_0 + e . v, a pair adds k B to the value, and k (w v - e B) to the gradient.
   [[nodiscard]] Matrix<S> product(const Matrix<S>& V, bool transposed, const Sweep& sweep) const {
     if (transposed) return Gram(kernel_, inputs_.transpose()).product(V, false, sweep);
-    const Eigen::MatrixXd right = V.template cast<double>();
+    const Matrix<Wide> right = V.template cast<double>();
     Sums sums(inputs_.x.size(), V.cols() * p());
     const auto add = [&](Index first, Index j, const Column& k, const Columns& e) {
       for (Index c = 0; c < V.cols(); ++c) {
@@ -71,11 +76,11 @@ class Gram<RbfWithGradient, S, true> {
   /// ds/dD = w t - e s, and ds/dw = D t - D^2 s / 2 + k u v, each entry by entry.
   RbfWithGradient derivative(const Weights<S>& W, DerivativeParts /*parts*/, PointDerivatives& out,
                              const Sweep& sweep) const {
-    const Points<double> left(by_points(W.U, p()), Padding::zero);
-    const Eigen::MatrixXd right = W.right_factor().template cast<double>();
+    const Points<Wide> left(by_points(W.U, p()), Padding::zero);
+    const Matrix<Wide> right = W.right_factor().template cast<double>();
     Sums by_x(inputs_.x.size(), dim());
     Sums by_w(inputs_.x.size(), dim());
-    Eigen::MatrixXd by_y = Eigen::MatrixXd::Zero(inputs_.y.size(), dim());
+    Matrix<Wide> by_y = Matrix<Wide>::Zero(inputs_.y.size(), dim());
     const auto add = [&](Index first, Index j, const Column& k, const Columns& e) {
       for (Index c = 0; c < right.cols(); ++c) {
         const Eigen::Map<const Columns> u(left.panel(first, c * p()), tile_size, p());
@@ -99,8 +104,8 @@ class Gram<RbfWithGradient, S, true> {
 
     add_scaled(out.x, by_x, [](Index /*k*/) { return 1.0; });
     if (out.y.rows() > 0) out.y += by_y;
-    const Eigen::VectorXd totals = by_w.matrix<double>().colwise().sum();
-    Eigen::VectorXd by_lengths = Eigen::VectorXd::Zero(kernel_.lengthscale.size());
+    const Vector<Wide> totals = by_w.matrix<Wide>().colwise().sum();
+    Vector<Wide> by_lengths = Vector<Wide>::Zero(kernel_.lengthscale.size());
     for (Index a = 0; a < dim(); ++a) {
       by_lengths[by_lengths.size() == 1 ? 0 : a] -=
           2 * totals[a] * w_[a] / kernel_.lengthscale.of_column(a);
@@ -109,17 +114,13 @@ class Gram<RbfWithGradient, S, true> {
   }
 
  private:
-  using Column = Eigen::Array<double, tile_size, 1>;
-  using Columns = Eigen::Array<double, tile_size, Eigen::Dynamic>;
-  using ColumnsMap = Eigen::Map<Columns>;
-
   [[nodiscard]] Index dim() const { return w_.size(); }
   [[nodiscard]] Index p() const { return dim() + 1; }
   [[nodiscard]] Cover cover() const { return inputs_.symmetric ? Cover::upper : Cover::whole; }
 
   /// sum_a columns.col(a) factor(a).
-  template <class Matrix, class Factor>
-  static Column dot(const Matrix& columns, const Factor& factor) {
+  template <class Block, class Factor>
+  static Column dot(const Block& columns, const Factor& factor) {
     Column sum = Column::Zero();
     for (Index a = 0; a < columns.cols(); ++a) sum += columns.col(a) * factor(a);
     return sum;
@@ -156,7 +157,7 @@ class Gram<RbfWithGradient, S, true> {
   RbfWithGradient kernel_;
   Inputs<S> inputs_;
   KernelSource<Rbf, S> rbf_;
-  Eigen::VectorXd w_;
+  Vector<Wide> w_;
 };
 
 }  // namespace pleach::detail
