@@ -128,9 +128,9 @@ constexpr std::string_view without_accounting_sign(std::string_view text) {
 }
 
 /// How a cell groups its digits if it is a number with this decimal mark.
-inline Grouping grouping_of(std::string_view text, char decimal) {
+inline Grouping grouping_of(std::string_view text, char decimal, bool spaces = false) {
   std::string plain;
-  const Grouping grouping = respell(without_accounting_sign(text), decimal, false, plain);
+  const Grouping grouping = respell(without_accounting_sign(text), decimal, spaces, plain);
   double value = 0;
   const bool number =
       grouping != Grouping::invalid && parse_plain(plain, value) != Parsed::not_a_number;
@@ -138,10 +138,11 @@ inline Grouping grouping_of(std::string_view text, char decimal) {
 }
 
 /// Whether a cell is a number with either decimal mark.
-inline bool is_number(std::string_view text) {
+inline bool is_number(std::string_view text, bool spaces = false) {
   double value = 0;
   return parse_plain(text, value) != Parsed::not_a_number ||
-         grouping_of(text, '.') != Grouping::invalid || grouping_of(text, ',') != Grouping::invalid;
+         grouping_of(text, '.', spaces) != Grouping::invalid ||
+         grouping_of(text, ',', spaces) != Grouping::invalid;
 }
 
 /// Whether a cell begins as a number would, as do 12kg, 2024-05-01, $3 and <0.1.

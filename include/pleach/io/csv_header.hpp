@@ -88,7 +88,7 @@ class HeaderFinder {
       const bool word =
           !is_missing(row[j]) && !starts_like_number(row[j]) &&
           std::count(options_->missing_words.begin(), options_->missing_words.end(), row[j]) == 0;
-      if (word && is_number((*typical_)[j])) return false;
+      if (word && is_number((*typical_)[j], true)) return false;
     }
     return true;
   }

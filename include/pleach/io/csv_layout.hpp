@@ -79,28 +79,31 @@ inline void take_names(CsvLayout& layout, const CsvRow& header, const ReadOption
       header.start.line, header.extent(), layout.first_line, layout.width);
 }
 
-/// Rows such as 3,14 are two integers, unless something hints at one column with decimal commas:
-/// a single name above them, or a spelling that an integer would not have.
-inline void require_two_columns(std::span<const SampledRow> data, bool one_name,
-                                const Origin& origin) {
-  bool hint = one_name;
-  for (const SampledRow& row : data) {
-    const std::string_view whole = row[0];
-    const std::string_view fraction = row[1];
-    const bool pair = row.cells.size() == 2 && row.numbers == 2 &&
-                      whole.data() + whole.size() + 1 == fraction.data() &&
-                      whole.find_first_not_of("+-0123456789") == std::string_view::npos &&
-                      is_digit(fraction.front()) && fraction.find('.') == std::string_view::npos;
-    if (!pair && (row.cells.size() != 1 || row.numbers != 1)) return;
-    hint = hint || !pair || whole == "-0" || (fraction.size() > 1 && fraction.front() == '0');
+/// Rows such as 3,14 or 1 234.5 are two cells, unless each could be one number and something hints
+/// at one column: a single name above them, a row of one cell, or a spelling such as -0,5 or 1,05.
+inline void require_two_columns(std::span<const SampledRow> data, char delimiter, bool one_name,
+                                const ReadOptions& options, const Origin& origin) {
+  const auto whole = [](const CsvRow& row) {
+    const std::string_view last = row.cells.back().text;
+    return std::string_view(row[0].data(), last.data() + last.size());
+  };
+  const auto is_cut = [](const CsvRow& row) { return row.cells.size() > 1; };
+  const auto hints = [&](const CsvRow& row) {
+    return !is_cut(row) || row[0] == "-0" || (row[1].size() > 1 && row[1].front() == '0');
+  };
+  const auto cut = std::find_if(data.begin(), data.end(), is_cut);
+  if (cut == data.end() || (!one_name && std::none_of(data.begin(), data.end(), hints))) return;
+  for (const char decimal : {',', '.'}) {
+    const auto is_one_number = [&](const CsvRow& row) {
+      return grouping_of(whole(row), decimal, true) != Grouping::invalid;
+    };
+    origin.require(options.decimal.value_or(decimal) != decimal ||
+                       !std::all_of(data.begin(), data.end(), is_one_number),
+                   "line {}, column 1: {} could be one number or two, in a file with no other sign "
+                   "of two columns. Set .delimiter = ';' and .decimal = '{}' for one column, or "
+                   ".delimiter = '{}' for two",
+                   cut->start.line, excerpt(whole(*cut)), decimal, delimiter);
   }
-  const auto pair = std::find_if(data.begin(), data.end(),
-                                 [](const SampledRow& row) { return row.cells.size() == 2; });
-  if (!hint || pair == data.end()) return;
-  origin.fail(
-      "line {}, column 1: {},{} could be one number or two, in a file with no other sign of two "
-      "columns. Set .decimal = ',' for one column, or .delimiter = ',' for two",
-      pair->start.line, (*pair)[0], (*pair)[1]);
 }
 
 /// The first cell that is a number with only one of the two marks decides for the whole file.
@@ -131,8 +134,8 @@ inline void find_decimal(CsvLayout& layout, std::string_view text, const ReadOpt
         kinds[j] |= starts_like_number(row[j]) ? 2U : 0U;
         continue;
       }
-      const Grouping with_point = grouping_of(row[j], '.');
-      const Grouping with_comma = grouping_of(row[j], ',');
+      const Grouping with_point = grouping_of(row[j], '.', true);
+      const Grouping with_comma = grouping_of(row[j], ',', true);
       if (with_point == Grouping::doubtful) {
         if (!comma) comma = {row.start.line, j, row[j]};
       } else if (with_comma == Grouping::doubtful) {
@@ -183,10 +186,10 @@ inline CsvLayout find_layout(std::string_view text, const ReadOptions& options,
   layout.first_line = data.front().start.line;
   find_edges(layout, data, header);
   const bool two_names = header != nullptr && header->cells.size() > 1;
-  if (layout.delimiter == ',' && !options.delimiter && !options.decimal && !two_names) {
+  if (!options.delimiter && !two_names) {
     const bool one_name = first_data > 0 && sample.rows[first_data - 1].cells.size() == 1 &&
                           layout.body.line == layout.first_line;
-    require_two_columns(data, one_name, origin);
+    require_two_columns(data, layout.delimiter, one_name, options, origin);
   }
   if (header != nullptr) take_names(layout, *header, options, origin);
 

@@ -141,9 +141,7 @@ class CsvReader {
   }
 
   [[noreturn]] void refuse_word(const CsvRow& row, std::size_t j, Grouping grouping) const {
-    std::string spaced;
-    const bool by_spaces =
-        respell(row[j], layout_.decimal, true, spaced) != Grouping::invalid && is_number(spaced);
+    const bool by_spaces = grouping_of(row[j], layout_.decimal, true) != Grouping::invalid;
     if (grouping == Grouping::doubtful || (by_spaces && !is_number(row[j]))) {
       refuse(row, j, "may have a thousands separator",
              fmt::format("Set .decimal = '{}' to read it so", layout_.decimal));

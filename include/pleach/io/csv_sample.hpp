@@ -45,8 +45,10 @@ inline CsvSample sample_rows(std::string_view text, char delimiter, const ReadOp
     }
     if (comment) sample.comments.push_back(*std::exchange(comment, std::nullopt));
     SampledRow& sampled = sample.rows.emplace_back(SampledRow{row});
+    // 1 234 counts as one number only where the space is unlikely to be the delimiter.
+    const bool spaces = options.delimiter || (row.cells.size() > 1 && delimiter != ',');
     for (const CsvCell& cell : row.cells) {
-      if (is_number(cell.text)) {
+      if (is_number(cell.text, spaces)) {
         ++sampled.numbers;
       } else if (!is_missing(cell.text)) {
         ++sampled.words;
