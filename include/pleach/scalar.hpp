@@ -4,6 +4,7 @@
 #include <pleach/scalar/dispatch.hpp>
 #include <pleach/scalar/dual.hpp>
 #include <pleach/scalar/dual_math.hpp>
+#include <pleach/scalar/elementary.hpp>
 #include <pleach/scalar/exponential.hpp>
 #include <pleach/scalar/math.hpp>
 #include <pleach/scalar/pack.hpp>

@@ -5,6 +5,7 @@
 #include <pleach/batch/batch.hpp>
 #include <pleach/batch/models.hpp>
 #include <pleach/core/error.hpp>
+#include <pleach/scalar/lanes.hpp>
 #include <pleach/tree/traverse.hpp>
 
 #include <Eigen/Core>
@@ -29,9 +30,8 @@ namespace detail {
 /// column, so that a pack of them is one load; the rest row by row, so that one of them is.
 template <class L>
 constexpr auto leaf_matrix() {
-  constexpr int size = Storage<L>::SizeAtCompileTime;
-  if constexpr (size != Eigen::Dynamic && size <= 16) {
-    return Type<Eigen::Matrix<ScalarOf<L>, Eigen::Dynamic, size>>{};
+  if constexpr (SmallLeaf<L>) {
+    return Type<Eigen::Matrix<ScalarOf<L>, Eigen::Dynamic, Storage<L>::SizeAtCompileTime>>{};
   } else {
     return Type<Eigen::Matrix<ScalarOf<L>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>{};
   }
@@ -179,6 +179,16 @@ struct Columns {
     return gather<T>(stacked, i, [i]<class L>(Type<L> /*type*/, const auto& matrix, Shape shape) {
       return generate_leaf<L>(shape, [&](Index k) { return matrix.coeff(i, k); });
     });
+  }
+
+  /// `write` as straight-line code if T owns no memory, for loops over many small elements.
+  template <class T, class Rows, class E>
+  static void put(const char* operation, Stacked<T>& stacked, const Rows& rows, const E& element) {
+    if constexpr (std::is_trivially_destructible_v<T>) {
+      [&]() PLEACH_FLATTEN { write<T, Rows, E>(Path(operation), stacked, rows, element); }();
+    } else {
+      write<T, Rows, E>(Path(operation), stacked, rows, element);
+    }
   }
 
   /// Turns `into`, which is some element of `stacked`, into element i, reusing its memory.

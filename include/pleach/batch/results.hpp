@@ -95,7 +95,7 @@ class Results<R> {
 
   template <class Rows, class V>
   void put(const Rows& rows, const V& value) {
-    Columns::write<R, Rows, Evaluated<V>>(Path("vmap"), stacked_, rows, value);
+    Columns::put<R, Rows, Evaluated<V>>("vmap", stacked_, rows, value);
   }
 
   Stacked<R> finish() && { return std::move(stacked_); }

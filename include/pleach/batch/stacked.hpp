@@ -64,6 +64,8 @@ class Stacked {
 
   /// The number of elements.
   [[nodiscard]] Index size() const { return size_; }
+
+  /// Whether there are none.
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
   /// A copy of element i.
@@ -85,6 +87,7 @@ class Stacked {
     }
   }
 
+  /// The ends of a pass over copies of the elements.
   [[nodiscard]] Iterator begin() const { return {*this, 0}; }
   [[nodiscard]] Iterator end() const { return {*this, size_}; }
 
@@ -253,7 +256,7 @@ struct BatchTraits<Stacked<T>> {
 
   static auto reader(const Stacked<T>& stacked) {
     if constexpr (std::is_trivially_destructible_v<T>) {
-      return [&stacked](Index i) { return detail::Columns::element(stacked, i); };
+      return [&stacked](Index i) PLEACH_FLATTEN { return detail::Columns::element(stacked, i); };
     } else {
       // An element that owns memory is made once and refilled.
       return [&stacked, element = std::optional<T>()](Index i) mutable -> const T& {
@@ -275,9 +278,9 @@ template <Batch B>
   const Index size = pleach::batch_size(source);
   if (size == 0) return Stacked<T>();
   Stacked<T> stacked = detail::Columns::allocate<T>(read(0), size);
-  const detail::Path root("stack");
-  for (Index i = 0; i < size; ++i)
-    detail::Columns::write<T, detail::Row, T>(root, stacked, {i}, read(i));
+  for (Index i = 0; i < size; ++i) {
+    detail::Columns::put<T, detail::Row, T>("stack", stacked, {i}, read(i));
+  }
   return stacked;
 }
 

@@ -5,6 +5,7 @@
 #include <pleach/core/types.hpp>
 #include <pleach/scalar/dual.hpp>
 #include <pleach/scalar/dual_math.hpp>
+#include <pleach/scalar/elementary.hpp>
 #include <pleach/tree/cast.hpp>
 #include <pleach/tree/ravel.hpp>
 
@@ -17,24 +18,7 @@ namespace pleach {
 namespace detail {
 
 /// The directions that one call of the function carries, unless the user says otherwise.
-inline constexpr std::size_t default_chunk = 8;
-
-/// The floating-point coefficients in a T if the type alone tells, and otherwise default_chunk or
-/// more.
-template <class T>
-constexpr std::size_t fixed_real_count() {
-  if constexpr (RealLeaf<T>) {
-    return FixedLeaf<T> ? to_size(least_shape<T>().size()) : default_chunk;
-  } else if constexpr (kind_of<T> == Kind::record) {
-    return []<class... Cs>(List<Cs...> /*children*/) {
-      return (std::size_t{0} + ... + fixed_real_count<Cs>());
-    }(typename Record<T>::Children{});
-  } else if constexpr (is_std_array<T>) {
-    return std::tuple_size_v<T> * fixed_real_count<typename T::value_type>();
-  } else {
-    return kind_of<T> == Kind::collection ? default_chunk : 0;
-  }
-}
+inline constexpr int default_chunk = 8;
 
 /// `Richest<S>{} + Type<L>{}` moves on to the scalar of the leaf L if that is a larger dual or
 /// pack.
@@ -57,10 +41,14 @@ template <std::size_t Chunk, class X, class... Rest>
 struct Differentiation {
   using Scalar = typename decltype(richest_scalar<RealOf<X>>(
       (List<>{} + ... + typename CensusOf<Evaluated<Rest>>::LeafTypes{})))::type;
-  static constexpr std::size_t width =
-      Chunk != 0 ? Chunk : std::clamp<std::size_t>(fixed_real_count<X>(), 1, default_chunk);
+  static constexpr int count = fixed_real_count<X>();
+  static constexpr bool few = count > 0 && count < default_chunk;
+  static constexpr std::size_t width = Chunk != 0 ? Chunk : to_size(few ? count : default_chunk);
   using D = Dual<Scalar, width>;
   using Argument = Rebound<X, D>;
+  /// The gradient as a vector. A short one is on the stack, for vmap's sake.
+  using Flat =
+      Eigen::Matrix<Scalar, Eigen::Dynamic, 1, Eigen::ColMajor, few ? count : Eigen::Dynamic>;
   using Gradient = std::conditional_t<std::is_same_v<Scalar, RealOf<X>>, X, Rebound<X, Scalar>>;
 
   /// Whether F can be differentiated. If not, it has said why.
@@ -71,7 +59,7 @@ struct Differentiation {
         (reject<Ts>(), ...);
       }(typename CensusOf<X>::Types{});
       return false;
-    } else if constexpr (fixed_real_count<X>() == 0) {
+    } else if constexpr (count == 0) {
       static_assert(always_false<X>,
                     "pleach: there is nothing to differentiate by: the first argument needs "
                     "floating-point leaves, so write 2.0 and not 2");
@@ -135,10 +123,8 @@ auto value_and_gradient(const F& f, const X& x, const Rest&... rest) {
   if constexpr (Types::template check<F>()) {
     using S = typename Types::Scalar;
     using D = typename Types::D;
-    constexpr std::size_t count = fixed_real_count<X>();
     S value(0);
-    Eigen::Matrix < S, Eigen::Dynamic, 1, Eigen::ColMajor,
-        count<default_chunk ? int{count} : Eigen::Dynamic> flat(pleach::ravel_size(x));
+    typename Types::Flat flat(pleach::ravel_size(x));
     const auto keep = [&]<class R>(Index first, Index width, const R& result) {
       static_assert(ScalarLeaf<R> && std::is_convertible_v<R, D>,
                     "pleach: grad needs a function that returns one number: use jacobian or jvp");

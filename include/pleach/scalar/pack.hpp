@@ -5,6 +5,7 @@
 #include <pleach/core/types.hpp>
 #include <pleach/scalar/isa.hpp>
 #include <pleach/scalar/lanes.hpp>
+#include <pleach/scalar/mixed_products.hpp>
 
 #include <Eigen/Core>
 

@@ -166,6 +166,36 @@ L leaf_from(Storage<L>&& values) {
   }
 }
 
+/// Leaves of a fixed size up to this are small: they can live in registers.
+inline constexpr int max_small_size = 16;
+
+template <class L>
+concept SmallLeaf = FixedLeaf<L> && (Storage<L>::SizeAtCompileTime <= max_small_size);
+
+template <Index Rows, class Plain, class F, Index... K>
+void for_each_unrolled(std::integer_sequence<Index, K...> /*positions*/,
+                       [[maybe_unused]] Plain& values, F& f) {
+  (f(K, values.coeffRef(K % Rows, K / Rows)), ...);
+}
+
+/// Calls `f(k, coefficient)` for each coefficient of a leaf, in column-major order.
+template <class L, class F>
+void for_each_coefficient(L& leaf, F&& f) {
+  if constexpr (ScalarLeaf<Bare<L>>) {
+    f(Index{0}, leaf);
+  } else if constexpr (SmallLeaf<L>) {
+    // g++ -O2 would keep even a loop of three turns, and so the leaf in memory.
+    constexpr Shape shape = least_shape<L>();
+    for_each_unrolled<shape.rows>(std::make_integer_sequence<Index, shape.size()>{},
+                                  coefficients(leaf), f);
+  } else {
+    auto& values = coefficients(leaf);
+    for (Index j = 0; j < values.cols(); ++j) {
+      for (Index i = 0; i < values.rows(); ++i) f(i + (j * values.rows()), values.coeffRef(i, j));
+    }
+  }
+}
+
 /// The leaf of type L whose k-th coefficient, in column-major order, is `value(k)`.
 template <class L, class Value>
 L generate_leaf([[maybe_unused]] Shape shape, Value&& value) {
@@ -174,25 +204,9 @@ L generate_leaf([[maybe_unused]] Shape shape, Value&& value) {
   } else {
     Storage<L> values;
     if constexpr (!FixedLeaf<L>) values.resize(shape.rows, shape.cols);
-    for (Index j = 0; j < values.cols(); ++j) {
-      for (Index i = 0; i < values.rows(); ++i) {
-        values.coeffRef(i, j) = static_cast<ScalarOf<L>>(value(i + (j * values.rows())));
-      }
-    }
+    for_each_coefficient(values,
+                         [&](Index k, ScalarOf<L>& x) { x = static_cast<ScalarOf<L>>(value(k)); });
     return leaf_from<L>(std::move(values));
-  }
-}
-
-/// Calls `f(k, coefficient)` for each coefficient of a leaf, in column-major order.
-template <class L, class F>
-void for_each_coefficient(L& leaf, F&& f) {
-  if constexpr (ScalarLeaf<Bare<L>>) {
-    f(Index{0}, leaf);
-  } else {
-    auto& values = coefficients(leaf);
-    for (Index j = 0; j < values.cols(); ++j) {
-      for (Index i = 0; i < values.rows(); ++i) f(i + (j * values.rows()), values.coeffRef(i, j));
-    }
   }
 }
 

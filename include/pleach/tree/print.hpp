@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <cstddef>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -168,12 +169,19 @@ class TreeFormatter {
 template <class T>
 struct Shown {
   const T& tree;
+
+  template <class Traits>
+  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                                      const Shown& shown) {
+    return out << fmt::format("{}", shown);
+  }
 };
 
 }  // namespace detail
 
-/// Lets fmt print any tree: `fmt::print("{:.3f}", show(tree))`. The specification applies to each
-/// floating-point number, and long lists are abridged. The result refers to `tree`.
+/// Lets fmt or a stream print any tree or Eigen expression: `fmt::print("{:.3f}", show(tree))`. The
+/// specification applies to each floating-point number, and long lists are abridged. The result
+/// refers to `tree`.
 template <class T>
 [[nodiscard]] detail::Shown<T> show(const T& tree) {
   return {tree};
@@ -184,6 +192,7 @@ template <class T>
 template <class T>
 struct fmt::formatter<pleach::detail::Shown<T>> : pleach::detail::TreeFormatter {
   auto format(const pleach::detail::Shown<T>& shown, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", text_of(shown.tree));
+    const pleach::detail::Evaluated<T>& tree = shown.tree;
+    return fmt::format_to(context.out(), "{}", text_of(tree));
   }
 };

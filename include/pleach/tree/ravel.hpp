@@ -35,6 +35,24 @@ auto widest_scalar(List<Ls...> /*leaf types*/) {
 template <class T>
 using RealOf = typename decltype(widest_scalar(typename CensusOf<T>::LeafTypes{}))::type;
 
+/// The floating-point coefficients that a T can hold, or Eigen::Dynamic if its type does not tell.
+template <class T>
+constexpr int fixed_real_count() {
+  if constexpr (RealLeaf<T>) {
+    return ScalarLeaf<T> ? 1 : int{Storage<T>::SizeAtCompileTime};
+  } else if constexpr (kind_of<T> == Kind::record) {
+    return []<class... Cs>(List<Cs...> /*children*/) {
+      const bool fixed = ((fixed_real_count<Cs>() != Eigen::Dynamic) && ...);
+      return fixed ? (0 + ... + fixed_real_count<Cs>()) : Eigen::Dynamic;
+    }(typename Record<T>::Children{});
+  } else if constexpr (is_std_array<T>) {
+    constexpr int each = fixed_real_count<typename T::value_type>();
+    return each == Eigen::Dynamic ? each : int{std::tuple_size_v<T>} * each;
+  } else {
+    return kind_of<T> == Kind::collection ? Eigen::Dynamic : 0;
+  }
+}
+
 /// Calls `f(coefficient, others...)` for each floating-point coefficient, in `ravel`'s order.
 template <class F, class T, class... Us>
 void for_each_real(const char* operation, F&& f, T& tree, const Us&... others) {
@@ -153,7 +171,7 @@ struct Tolerance {
 };
 
 /// Whether all floating-point coefficients are close and all others equal. A NaN is close to
-/// nothing. Throws if the trees differ in structure or shape.
+/// nothing. Either side may be an Eigen expression. Throws if they differ in structure or shape.
 template <class T, class U>
 [[nodiscard]] bool approx_equal(const T& a, const U& b, const Tolerance& tolerance = {}) {
   detail::require_nonnegative("approx_equal", "the relative tolerance", tolerance.relative);
@@ -178,7 +196,9 @@ template <class T, class U>
       equal = equal && close(value, detail::coefficient(y, k));
     });
   };
-  detail::walk(detail::Path("approx_equal"), compare, a, b);
+  const detail::Evaluated<T>& first = a;
+  const detail::Evaluated<U>& second = b;
+  detail::walk(detail::Path("approx_equal"), compare, first, second);
   return equal;
 }
 
