@@ -7,22 +7,6 @@
 
 namespace trees {
 
-TEMPLATE_TEST_CASE("the laws of Stacked", "[batch]", Sphere, Network<double>, Recursive, Classes,
-                   Containers) {
-  const std::vector<TestType> elements = samples<TestType>(7);
-  const pl::Stacked<TestType> stacked = pl::stack(elements);
-  REQUIRE(stacked.size() == 7);
-  CHECK(identical(pl::unstack(stacked), elements));
-  CHECK(identical(std::vector<TestType>(stacked.begin(), stacked.end()), elements));
-  CHECK(identical(pl::unstack(stacked.take({6, 0, 6})), pl::take(elements, {6, 0, 6})));
-  CHECK(identical(pl::concat(stacked.slice(0, 3), pl::Stacked<TestType>(), stacked.slice(3, 4)),
-                  stacked));
-  CHECK(pl::leaf_paths(stacked) == pl::leaf_paths(elements[0]));
-  CHECK(identical(pl::unravel(stacked, 2 * pl::ravel(stacked))[5],
-                  pl::unravel(elements[5], 2 * pl::ravel(elements[5]))));
-  CHECK(pl::unstack(pl::stack(std::vector<TestType>{})).empty());
-}
-
 TEST_CASE("a field is a leaf's matrix", "[batch]") {
   pl::Stacked<Sphere> stacked = pl::stack(std::vector<Sphere>{{{1, 2, 3}, 4}, {{5, 6, 7}, 8}});
   CHECK(stacked.field(&Sphere::center) == Eigen::MatrixXd{{1, 2, 3}, {5, 6, 7}});

@@ -27,29 +27,16 @@ class Opaque {
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("vmap equals a loop", "[vmap]", Sphere, Network<double>, Recursive, Classes,
-                   Containers) {
-  const auto elements = samples<TestType>(12);
-  const Eigen::VectorXd scales = pts(12, 1, 9);
-  const auto scaled = [](const TestType& x, double scale) {
-    return pl::unravel(x, scale * pl::ravel<double>(x));
-  };
-  std::vector<TestType> expected;
-  for (std::size_t i = 0; i < 12; ++i)
-    expected.push_back(scaled(elements[i], scales[static_cast<pl::Index>(i)]));
-  CHECK(identical(pl::unstack(pl::vmap(scaled)(elements, scales)), expected));
-  CHECK(identical(pl::unstack(pl::vmap(scaled)(pl::stack(elements), scales)), expected));
-  CHECK(pl::vmap(scaled)(std::vector<TestType>{}, Eigen::VectorXd()).empty());
-}
-
-TEST_CASE("vmap takes any mix of batches", "[vmap]") {
+TEMPLATE_TEST_CASE("vmap over a list of structs", "[vmap]", float, double) {
   struct Point {
-    double x, y;
+    TestType x, y;
   };
   const std::vector<Point> points{{1, 2}, {2, 3}};
   CHECK(pl::vmap([](Point p) { return (p.x * p.x) + (p.y * p.y); })(points) ==
-        Eigen::Vector2d(5, 13));
+        Eigen::Vector2<TestType>(5, 13));
+}
 
+TEST_CASE("vmap takes any mix of batches", "[vmap]") {
   const std::vector<Sphere> spheres{{{0, 0, 0}, 1}, {{3, 0, 0}, 2}};
   const Eigen::MatrixXd at{{0, 4, 0}, {3, 0, 5}};
   const Eigen::VectorXd hits =

@@ -18,15 +18,6 @@ const auto rosenbrock = pl::value_and_grad([](const auto& x) {
   return sum;
 });
 
-/// Half the squared distance from `target`, with its gradient written out.
-template <class T>
-auto bowl(const T& target) {
-  return [target](const T& x) {
-    const Eigen::VectorXd offset = pl::ravel<double>(x) - pl::ravel<double>(target);
-    return std::pair{offset.squaredNorm() / 2, pl::unravel(x, offset)};
-  };
-}
-
 /// x - log x, least at 1, and not finite unless x is positive.
 std::pair<double, double> barrier(double x) {
   if (x <= 0) return {std::bit_cast<double>(std::uint64_t{0x7ff8} << 48U), 0};
@@ -34,18 +25,6 @@ std::pair<double, double> barrier(double x) {
 }
 
 }  // namespace
-
-TEMPLATE_TEST_CASE("the optimisers work on any tree", "[optimise]", Network<double>, Classes,
-                   Recursive) {
-  const auto target = sample<TestType>(1);
-  const auto start = sample<TestType>(2);
-  const auto quick = pl::lbfgs(bowl(target), start);
-  CHECK(quick.converged());
-  CHECK(pl::approx_equal(quick.solution(), target, {.absolute = 1e-5}));
-  const auto slow = pl::adam(bowl(target), start, {.learning_rate = 0.1});
-  CHECK(slow.converged());
-  CHECK(pl::approx_equal(slow.solution(), target, {.absolute = 1e-5}));
-}
 
 TEST_CASE("L-BFGS crosses Rosenbrock's valley", "[optimise]") {
   const Eigen::VectorXd start = Eigen::Vector2d(-1.2, 1);

@@ -92,6 +92,14 @@ TEST_CASE("aggregates of every sort are reflected", "[tree]") {
     CHECK(pl::ravel(pl::tree_map(doubled, Odd{})) == Eigen::Vector3d(2, 4, 6));
     CHECK(pl::ravel(Empty{}).size() == 0);
   }
+  SECTION("no default constructor") {
+    struct Segment {
+      Line line;
+      double length;
+    };
+    CHECK(pl::leaf_paths(Segment{{2, 1}, 3}) == Paths{"line.gradient", "line.intercept", "length"});
+    CHECK(pl::tree_map(doubled, Segment{{2, 1}, 3}).line.y(1) == 6);
+  }
   SECTION("one that can be called is still a node") {
     struct Scale {
       double factor;

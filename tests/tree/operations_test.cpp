@@ -5,6 +5,7 @@
 
 #include <complex>
 #include <limits>
+#include <sstream>
 
 namespace trees {
 
@@ -68,6 +69,17 @@ TEST_CASE("trees that differ give the path and both shapes", "[tree]") {
   fails_with("\"gains\": keys {in, out} against keys {in, mid}");
   b.name = "other";
   fails_with(R"("name": the static value "net" against the static value "other")");
+
+  struct Original {
+    double radius;
+    Eigen::Vector3d center;
+  };
+  struct Renamed {
+    double r;
+    Eigen::Vector3d center;
+  };
+  CHECK_THROWS_WITH(pl::tree_map(first, Original{1, {1, 2, 3}}, Renamed{1, {1, 2, 3}}),
+                    says("fields {radius, center} against fields {r, center}"));
 
   std::vector<Eigen::VectorXd> target{Eigen::VectorXd::Ones(2), Eigen::VectorXd::Ones(2)};
   const std::vector<Eigen::VectorXd> ragged{Eigen::VectorXd::Ones(2), Eigen::VectorXd::Ones(3)};
@@ -196,6 +208,7 @@ TEST_CASE("norms and closeness at the edges", "[tree]") {
   CHECK(pl::tree_norm(std::pair{3e-200, 4e-200}) * 1e200 == Approx(5));
   CHECK(pl::tree_norm(std::pair{0.0, 0.0}) == 0);
   CHECK(pl::approx_equal(1.0, 1.0 + 1e-7));
+  CHECK(pl::approx_equal(2 * Eigen::Vector2d(1, 2), Eigen::Vector2d(2, 4)));
   CHECK_FALSE(pl::approx_equal(1.0, 1.001));
   CHECK(pl::approx_equal(1.0, 1.001, {.relative = 0.01}));
   CHECK_FALSE(pl::approx_equal(1000000, 1000001));
@@ -214,10 +227,12 @@ TEST_CASE("any tree prints", "[tree]") {
   CHECK(fmt::format("{:.1f}", pl::show(example<Containers>())) ==
         "((1.5, 2), [3.0, 4.0], {-1: 6.0, 9: 5.0}, [true, false], {<function>, (2.0, 1.0)})");
   CHECK(text(Eigen::Matrix2i{{1, 2}, {3, 4}}) == "[[1, 2], [3, 4]]");
-  CHECK(text(Eigen::VectorXi::LinSpaced(1000, 0, 999).eval()) ==
+  CHECK(text(Eigen::VectorXi::LinSpaced(1000, 0, 999)) ==
         "[0, 1, 2, ..., 997, 998, 999] (1000 x 1)");
   CHECK(text(Eigen::MatrixXd::Zero(500, 500).eval()).size() < 200);
-  CHECK(text(std::complex(1.0, -2.0)) == "1 - 2i");
+  std::ostringstream out;
+  out << pl::show(std::complex(1.0, -2.0));
+  CHECK(out.str() == "1 - 2i");
 }
 
 }  // namespace trees

@@ -139,11 +139,11 @@ decltype(auto) as_owned(const B& batch) {
 /// Joins the batches `pick(*part)`.
 template <class Part, class Pick>
 auto concat_picked(std::span<const Part* const> parts, Pick pick) {
-  using Picked = Bare<decltype(pick(*parts[0]))>;
-  std::vector<const Picked*> picked;
+  using B = Bare<decltype(pick(*parts[0]))>;
+  std::vector<const B*> picked;
   picked.reserve(parts.size());
   for (const Part* part : parts) picked.push_back(&pick(*part));
-  return BatchTraits<Picked>::concat(picked);
+  return BatchTraits<B>::concat(picked);
 }
 
 }  // namespace detail

@@ -86,6 +86,32 @@ struct Row {
   }
 };
 
+/// Remakes a column from some of its rows.
+struct Picked {
+  std::span<const Index> rows;
+
+  template <class Column>
+  Column operator()(const Column& column) const {
+    return BatchTraits<Column>::take(column, rows);
+  }
+};
+
+/// Remakes a column with nothing in it, and room for `size` rows.
+struct Room {
+  Index size;
+
+  template <class Column>
+  Column operator()([[maybe_unused]] const Column& like) const {
+    Column column;
+    if constexpr (Dense<Column>) {
+      column.resize(size, like.cols());
+    } else {
+      column.reserve(to_size(size));
+    }
+    return column;
+  }
+};
+
 /// The operations on a Stacked that go down through all of it.
 struct Columns {
   template <class S>
@@ -209,41 +235,43 @@ struct Columns {
     }
   }
 
-  /// The Stacked of `size` elements whose every column is `join(that column of each part)`.
-  template <class T, class Join>
-  static Stacked<T> combine(const Path& path, std::span<const Stacked<T>* const> parts, Index size,
-                            const Join& join) {
-    const Stacked<T>& first = *parts.front();
-    const auto joined = [&](auto pick) {
-      std::vector<const Bare<decltype(pick(first))>*> columns;
-      for (const Stacked<T>* part : parts) columns.push_back(&pick(*part));
-      return join(std::span(std::as_const(columns)));
-    };
-    const auto store_of = [](const Stacked<T>& part) -> auto& { return part.store_; };
-    for (const Stacked<T>* part : parts) {
-      if (!alike(first, *part)) {
-        fail("{}: the elements differ at {}: {} against {}", path.operation(), path.quoted(),
-             layout(first), layout(*part));
-      }
-    }
+  /// The Stacked of `size` elements whose every column is `make(that column of stacked)`.
+  template <class T, class Make>
+  static Stacked<T> remake(const Stacked<T>& stacked, Index size, const Make& make) {
     if constexpr (kind_of<T> == Kind::leaf || kind_of<T> == Kind::static_value) {
-      return {size, joined(store_of), first.extra_};
+      return {size, make(stacked.store_), stacked.extra_};
     } else {
-      // A tuple of one, because the children come by value or by reference.
-      std::vector<std::tuple<decltype(children_of(first.store_))>> children;
-      for (const Stacked<T>* part : parts) children.emplace_back(children_of(part->store_));
-      auto store = assemble<Store<T>>(first.store_, [&]<class At>(At at) {
-        std::vector<const Stacked<ChildAt<T, At>>*> columns;
-        for (auto& all : children) columns.push_back(&child_at(std::get<0>(all), at));
-        const Path below(path, step_to<T>(std::get<0>(children.front()), at));
-        return combine<ChildAt<T, At>>(below, columns, size, join);
-      });
+      auto&& columns = children_of(stacked.store_);
+      auto store = assemble<Store<T>>(
+          stacked.store_, [&](auto at) { return remake(child_at(columns, at), size, make); });
       if constexpr (Declared<T>) {
-        return {size, std::move(store),
-                joined([](const Stacked<T>& part) -> auto& { return part.extra_; })};
+        return {size, std::move(store), make(stacked.extra_)};
       } else {
         return {size, std::move(store), {}};
       }
+    }
+  }
+
+  /// Copies `part` to the rows from `first` on, in a Stacked that was remade by Room.
+  template <class T>
+  static void append(const Path& path, Stacked<T>& all, Index first, const Stacked<T>& part) {
+    if (!alike(all, part)) {
+      fail("concat: the elements differ at {}: {} against {}", path.quoted(), layout(all),
+           layout(part));
+    }
+    if constexpr (kind_of<T> == Kind::leaf) {
+      all.store_.middleRows(first, part.size_) = part.store_;
+    } else if constexpr (kind_of<T> == Kind::static_value) {
+      for (const T& value : part.store_) all.store_.push_back(value);
+    } else {
+      if constexpr (Declared<T>) {
+        for (const T& skeleton : part.extra_) all.extra_.push_back(skeleton);
+      }
+      auto&& to = children_of(all.store_);
+      auto&& from = children_of(part.store_);
+      for_each_place<T>(from, [&](auto at) {
+        append(Path(path, step_to<T>(from, at)), child_at(to, at), first, child_at(from, at));
+      });
     }
   }
 

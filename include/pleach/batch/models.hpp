@@ -48,6 +48,14 @@ concept Sequence = !Dense<B> && !Text<B> && requires(const B& sequence) {
   sequence[sequence.size()];
 };
 
+/// Reads element i of several batches, into one Joint.
+template <template <class...> class Joint, class... Readers>
+auto read_jointly(Readers... readers) {
+  return [all = std::tuple(std::move(readers)...)](Index i) mutable {
+    return std::apply([i](auto&... read) { return Joint<decltype(read(i))...>{read(i)...}; }, all);
+  };
+}
+
 }  // namespace detail
 
 /// The elements of a column vector are numbers. Those of a matrix are its rows, as column vectors.
@@ -133,8 +141,9 @@ struct BatchTraits<B> {
     Owned joined;
     joined.reserve(size);
     // Unlike insert, this asks no assignment of the elements.
-    for (const Owned* part : parts)
+    for (const Owned* part : parts) {
       std::copy(part->begin(), part->end(), std::back_inserter(joined));
+    }
     return joined;
   }
 
@@ -177,11 +186,10 @@ struct BatchTraits<Tuple<First, Rest...>> {
   }
 
   static auto reader(const Parts& parts) {
-    const auto read_all = [](auto... read) {
-      return [read...](Index i) mutable { return Tuple<decltype(read(i))...>(read(i)...); };
-    };
     return std::apply(
-        [&]<class... Bs>(const Bs&... part) { return read_all(BatchTraits<Bs>::reader(part)...); },
+        []<class... Bs>(const Bs&... part) {
+          return detail::read_jointly<Tuple>(BatchTraits<Bs>::reader(part)...);
+        },
         parts);
   }
 };

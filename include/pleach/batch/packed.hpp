@@ -176,7 +176,7 @@ concept SmallList = Sequence<A> && (fixed_real_count<typename A::value_type>() >
                     (fixed_real_count<typename A::value_type>() <= 4 * max_small_size);
 
 template <class P, SmallList A>
-PLEACH_INLINE auto transposed(const A& list, Index first) {
+PLEACH_INLINE auto pack_of(const A& list, Index first) {
   using T = typename A::value_type;
   Eigen::Matrix<RealOf<T>, P::size, fixed_real_count<T>()> block;
   for (int l = 0; l < P::size; ++l) {
@@ -207,7 +207,7 @@ auto pack_reader(const A& argument) {
       if constexpr (Dense<A>) {
         return PackRows<P>{i}(Type<Element>{}, argument, {argument.cols(), 1});
       } else if constexpr (SmallList<A>) {
-        return transposed<P>(argument, i);
+        return pack_of<P>(argument, i);
       } else {
         return Columns::gather<Element>(argument, i, PackRows<P>{i});
       }

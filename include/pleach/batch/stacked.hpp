@@ -232,26 +232,24 @@ struct BatchTraits<Stacked<T>> {
   }
 
   static Stacked<T> take(const Stacked<T>& stacked, std::span<const Index> rows) {
-    const auto pick = [&]<class C>(std::span<const C* const> column) {
-      return BatchTraits<C>::take(*column.front(), rows);
-    };
-    return detail::Columns::combine<T>(detail::Path("take"), std::array{&stacked}, std::ssize(rows),
-                                       pick);
+    return detail::Columns::remake(stacked, std::ssize(rows), detail::Picked{rows});
   }
 
   /// A part with no elements joins with any.
   static Stacked<T> concat(std::span<const Stacked<T>* const> parts) {
-    std::vector<const Stacked<T>*> filled;
+    const Stacked<T>* model = parts.front();
     Index total = 0;
     for (const Stacked<T>* part : parts) {
-      if (size(*part) > 0) filled.push_back(part);
-      total += part->size();
+      if (total == 0) model = part;
+      total += size(*part);
     }
-    if (filled.empty()) return *parts.front();
-    const auto join = []<class C>(std::span<const C* const> columns) {
-      return BatchTraits<C>::concat(columns);
-    };
-    return detail::Columns::combine<T>(detail::Path("concat"), filled, total, join);
+    Stacked<T> all = detail::Columns::remake(*model, total, detail::Room{total});
+    Index first = 0;
+    for (const Stacked<T>* part : parts) {
+      if (!part->empty()) detail::Columns::append(detail::Path("concat"), all, first, *part);
+      first += part->size();
+    }
+    return all;
   }
 
   static auto reader(const Stacked<T>& stacked) {

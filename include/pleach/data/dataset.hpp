@@ -50,8 +50,9 @@ Index row_width([[maybe_unused]] const B& batch) {
     const auto add = [&](const Path& /*path*/, const auto& leaf) {
       width += shape_of(leaf).size();
     };
-    if (!batch.empty())
+    if (!batch.empty()) {
       walk(Path("Dataset"), add, static_cast<const typename B::value_type&>(batch[0]));
+    }
   } else if constexpr (TupleOrPair<B>) {
     width = std::apply([](const auto&... part) { return (row_width(part) + ...); }, batch);
   }
@@ -227,9 +228,7 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
   }
 
   static auto reader(const Data& data) {
-    return [x = read_half(data.X_), y = read_half(data.y_)](Index i) mutable {
-      return Example<decltype(x(i)), decltype(y(i))>{x(i), y(i)};
-    };
+    return detail::read_jointly<Example>(read_half(data.X_), read_half(data.y_));
   }
 
   /// The halves that are present, which `vmap` can pass as separate arguments.

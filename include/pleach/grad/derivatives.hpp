@@ -117,6 +117,11 @@ void for_each_chunk(const char* operation, const F& f, const X& x, const Use& us
   }
 }
 
+/// A number, or a 1 x 1 matrix such as x' A x.
+template <class R, class D>
+concept OneNumber = Leaf<R> && FixedLeaf<R> && (least_shape<R>().size() == 1) &&
+                    std::is_convertible_v<ScalarOf<R>, D>;
+
 template <std::size_t Chunk, class F, class X, class... Rest>
 auto value_and_gradient(const F& f, const X& x, const Rest&... rest) {
   using Types = Differentiation<Chunk, X, Rest...>;
@@ -126,10 +131,10 @@ auto value_and_gradient(const F& f, const X& x, const Rest&... rest) {
     S value(0);
     typename Types::Flat flat(pleach::ravel_size(x));
     const auto keep = [&]<class R>(Index first, Index width, const R& result) {
-      static_assert(ScalarLeaf<R> && std::is_convertible_v<R, D>,
+      static_assert(OneNumber<R, D>,
                     "pleach: grad needs a function that returns one number: use jacobian or jvp");
-      if constexpr (ScalarLeaf<R> && std::is_convertible_v<R, D>) {
-        const D dual = result;
+      if constexpr (OneNumber<R, D>) {
+        const D dual = coefficient(result, 0);
         value = dual.value;
         for (Index j = 0; j < width; ++j) flat[first + j] = dual.tangent[to_size(j)];
       }
@@ -182,8 +187,9 @@ template <std::size_t Chunk = 0, class F>
                         matrix.rows(), rows);
         Index i = 0;
         const auto fill_row = [&](const typename Types::D& output) {
-          for (Index j = 0; j < width; ++j)
+          for (Index j = 0; j < width; ++j) {
             matrix(i, first + j) = output.tangent[detail::to_size(j)];
+          }
           ++i;
         };
         detail::for_each_real("jacobian", fill_row, result);

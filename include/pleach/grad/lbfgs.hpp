@@ -22,11 +22,10 @@ namespace pleach {
 
 /// Options of `lbfgs`.
 struct LbfgsOptions {
-  double tolerance = 1e-5;     ///< Stops when no entry of the gradient is larger.
-  Index max_iterations = 500;  ///< The most steps.
-  Index history = 10;          ///< How many past steps describe the curvature.
-  double value_tolerance =
-      0;  ///< If set, stops when a step gains less than this x max(1, |value|).
+  double tolerance = 1e-5;      ///< Stops when no entry of the gradient is larger.
+  Index max_iterations = 500;   ///< The most steps.
+  Index history = 10;           ///< How many past steps describe the curvature.
+  double value_tolerance = 0;   ///< Stops when a step gains less than this x max(1, |value|).
   ProgressCallback progress{};  ///< Told the gradient's norm after each step.
 };
 

@@ -44,7 +44,7 @@ SearchPoint<SearchScalar<T>> evaluate_at(const char* operation, F& value_and_gra
   using S = SearchScalar<T>;
   const auto [value, result] = value_and_gradient(x);
   const Evaluated<decltype(result)>& gradient = result;
-  walk(Path(operation), [](const auto&... /*all*/) {}, x, gradient);
+  walk(Path(operation), Ignore{}, x, gradient);
   return {pleach::ravel<S>(x), pleach::ravel<S>(gradient), static_cast<S>(value)};
 }
 
@@ -61,6 +61,7 @@ inline void require_search_options(const char* operation, const double& toleranc
 template <class T>
 class Minimum {
  public:
+  /// For the optimisers.
   Minimum(T solution, const detail::SearchStatus& status)
       : solution_(std::move(solution)), status_(status) {}
 

@@ -116,8 +116,7 @@ std::string key_text(const K& key, [[maybe_unused]] std::size_t position) {
   }
 }
 
-/// Both kinds of map. An unordered one is visited in sorted order, so that equal maps flatten
-/// alike.
+/// Both kinds of map. An unordered one is sorted first, so that equal maps flatten alike.
 template <class Map>
 struct Keyed {
   using Child = typename Map::mapped_type;

@@ -71,6 +71,19 @@ concept Selective = Declared<T> && requires(const T& node) { TreeTraits<T>::sele
 template <class T>
 concept IsMap = requires { typename T::mapped_type; };
 
+template <class T>
+concept IsOrderedMap = requires { typename T::key_compare; };
+
+/// What a record's children are called, as "{center, radius}".
+template <class T>
+std::string field_names() {
+  std::string names;
+  with_positions<Record<T>::Children::size>([&](auto... at) {
+    ((names += (at == 0 ? "" : ", ") + Record<T>::template step<at>().text()), ...);
+  });
+  return '{' + names + '}';
+}
+
 /// Whether a U can be traversed in step with a T, as far as the types alone can tell.
 template <class Stop, class T, class U>
 constexpr bool congruent() {
@@ -82,7 +95,8 @@ constexpr bool congruent() {
   } else if constexpr (kind == Kind::record) {
     return Record<T>::Children::size == Record<U>::Children::size;
   } else if constexpr (kind == Kind::collection) {
-    return is_instance<T, std::optional> == is_instance<U, std::optional> && IsMap<T> == IsMap<U>;
+    return is_instance<T, std::optional> == is_instance<U, std::optional> && IsMap<T> == IsMap<U> &&
+           IsOrderedMap<T> == IsOrderedMap<U>;
   } else {
     return true;
   }
@@ -91,7 +105,7 @@ constexpr bool congruent() {
 /// In place of a stop predicate: stops nowhere, and lets leaves differ in shape.
 struct AnyShape : StopAt<> {};
 
-/// Whether two nodes have the same keys, shape or static value.
+/// Whether two nodes have the same names, keys, shape or static value.
 template <class Stop, class T, class U>
 bool match([[maybe_unused]] const T& a, [[maybe_unused]] const U& b) {
   constexpr Kind kind = kind_of<T, Stop>;
@@ -103,6 +117,9 @@ bool match([[maybe_unused]] const T& a, [[maybe_unused]] const U& b) {
     return Collection<T>::same_keys(a, b);
   } else if constexpr (kind == Kind::record && Selective<T>) {
     return TreeTraits<T>::selection(a) == TreeTraits<U>::selection(b);
+  } else if constexpr (kind == Kind::record && !std::is_same_v<T, U>) {
+    static const bool same = field_names<T>() == field_names<U>();
+    return same;
   } else {
     return true;
   }
@@ -123,7 +140,7 @@ std::string describe([[maybe_unused]] const T& node) {
     for (const bool flag : flags) text += flag ? '1' : '0';
     return text;
   } else {
-    return "a struct";
+    return "fields " + field_names<T>();
   }
 }
 

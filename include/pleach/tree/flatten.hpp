@@ -162,6 +162,7 @@ class Structure {
   /// What `flatten` gives and `unflatten` takes: a std::tuple, or a vector of variants.
   using Leaves = decltype(detail::copy_leaves<Stop>(std::declval<const T&>()));
 
+  /// The same as `structure(tree)`.
   explicit Structure(const T& tree) : skeleton_(detail::skeleton_of<T, Stop>(tree)) {}
 
   /// The number of leaves that `unflatten` needs.

@@ -82,8 +82,7 @@ L to_leaf([[maybe_unused]] const Path& path, R&& result) {
   }
 }
 
-/// A function of leaves that is also given the path, which it is shown as text or not at all.
-/// Calling it through this class, and not through std::invoke, is only for its type.
+/// Has the return type of F, called with the leaves and, if WithPath, first with the path's text.
 template <bool WithPath, class F>
 struct LeafCall {
   template <class... Ls>
@@ -131,7 +130,7 @@ namespace detail {
 template <class Stop, class F, class T, class... Us>
 void walk_checked(const char* operation, F&& f, T& tree, const Us&... others) {
   if constexpr (!std::is_const_v<T> && sizeof...(Us) > 0) {
-    walk<Stop>(Path(operation), [](const auto&... /*all*/) {}, std::as_const(tree), others...);
+    walk<Stop>(Path(operation), Ignore{}, std::as_const(tree), others...);
   }
   walk<Stop>(Path(operation), f, tree, others...);
 }

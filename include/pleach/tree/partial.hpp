@@ -19,6 +19,8 @@ template <class F, class... Bound>
 class Partial {
  public:
   Partial() = default;
+
+  /// Keeps copies of the function and the arguments.
   explicit Partial(F function, Bound... bound)
       : function_{std::move(function)}, bound_(std::move(bound)...) {}
 

@@ -86,17 +86,51 @@ Target generate_reals(const char* operation, const T& like, Value&& value) {
   return build<Target>(Path(operation), make, like);
 }
 
+// Visitors that are not lambdas are the same for every root, so trees that share a subtree share
+// its traversal too, and compile faster.
+struct CountReals {
+  Index count = 0;
+
+  template <class L>
+  void operator()(const Path& /*path*/, [[maybe_unused]] const L& leaf) {
+    if constexpr (RealLeaf<L>) count += shape_of(leaf).size();
+  }
+};
+
+template <class S>
+struct WriteReals {
+  S* next;
+
+  template <class L>
+  void operator()(const Path& /*path*/, [[maybe_unused]] const L& leaf) {
+    if constexpr (RealLeaf<L>) {
+      for_each_coefficient(leaf, [&](Index /*k*/, const auto& x) { *next++ = static_cast<S>(x); });
+    }
+  }
+};
+
+template <class S>
+struct ReadReals {
+  const S* next;
+
+  template <class L>
+  L operator()(Type<L> /*type*/, const Path& /*path*/, const L& leaf) {
+    if constexpr (RealLeaf<L>) {
+      return generate_leaf<L>(shape_of(leaf), [&](Index /*k*/) { return *next++; });
+    } else {
+      return leaf;
+    }
+  }
+};
+
 }  // namespace detail
 
 /// The number of floating-point coefficients in a tree: the length of `ravel(tree)`.
 template <class T>
 [[nodiscard]] Index ravel_size(const T& tree) {
-  Index size = 0;
-  const auto add = [&]<class L>(const detail::Path& /*path*/, const L& leaf) {
-    if constexpr (detail::RealLeaf<L>) size += detail::shape_of(leaf).size();
-  };
-  detail::walk(detail::Path("ravel"), add, tree);
-  return size;
+  detail::CountReals counter;
+  detail::walk(detail::Path("ravel"), counter, tree);
+  return counter.count;
 }
 
 /// The floating-point leaves, end to end, each in column-major order. The vector's scalar is S if
@@ -104,23 +138,22 @@ template <class T>
 template <class S = void, class T>
 [[nodiscard]] auto ravel(const T& tree) {
   using Scalar = std::conditional_t<std::is_void_v<S>, detail::RealOf<T>, S>;
-  Vector<Scalar> flat(ravel_size(tree));
-  Scalar* next = flat.data();
-  detail::for_each_real(
-      "ravel", [&](const auto& value) { *next++ = static_cast<Scalar>(value); }, tree);
+  Vector<Scalar> flat(pleach::ravel_size(tree));
+  detail::WriteReals<Scalar> writer{flat.data()};
+  detail::walk(detail::Path("ravel"), writer, tree);
   return flat;
 }
 
 /// The inverse of `ravel`: `like`, with its floating-point leaves taken from `flat`.
 template <class T, class Derived>
 [[nodiscard]] T unravel(const T& like, const Eigen::DenseBase<Derived>& flat) {
-  const Index size = ravel_size(like);
+  const Index size = pleach::ravel_size(like);
   detail::require(flat.size() == size && (flat.rows() == 1 || flat.cols() == 1 || size == 0),
                   "unravel: the tree has {} floating-point numbers, but the vector is {} x {}",
                   size, flat.rows(), flat.cols());
   const auto& values = flat.derived().eval();
-  return detail::generate_reals<T>("unravel", like,
-                                   [&](Index k, const auto& /*old*/) { return values.data()[k]; });
+  detail::ReadReals<typename Derived::Scalar> reader{values.data()};
+  return detail::build<T>(detail::Path("unravel"), reader, like);
 }
 
 /// A tree of the same structure and shapes, with every leaf zero.
@@ -170,36 +203,46 @@ struct Tolerance {
   double absolute = 1e-8;  ///< What counts near zero.
 };
 
+namespace detail {
+
+struct AllClose {
+  Tolerance tolerance;
+  bool equal = true;
+
+  template <class X, class Y>
+  void operator()(const Path& /*path*/, const X& x, const Y& y) {
+    for_each_coefficient(x, [&](Index k, const auto& value) {
+      if constexpr (std::is_integral_v<ScalarOf<X>> && std::is_integral_v<ScalarOf<Y>>) {
+        equal = equal && value == coefficient(y, k);
+      } else {
+        using Wide = std::complex<double>;
+        equal = equal && close(static_cast<Wide>(value), static_cast<Wide>(coefficient(y, k)));
+      }
+    });
+  }
+
+  [[nodiscard]] bool close(std::complex<double> u, std::complex<double> v) const {
+    const double size_u = std::abs(u);
+    const double size_v = std::abs(v);
+    if (is_nan(size_u) || is_nan(size_v)) return false;
+    if (!is_finite(size_u) || !is_finite(size_v)) return u == v;
+    return std::abs(u - v) <= tolerance.absolute + (tolerance.relative * std::max(size_u, size_v));
+  }
+};
+
+}  // namespace detail
+
 /// Whether all floating-point coefficients are close and all others equal. A NaN is close to
 /// nothing. Either side may be an Eigen expression. Throws if they differ in structure or shape.
 template <class T, class U>
 [[nodiscard]] bool approx_equal(const T& a, const U& b, const Tolerance& tolerance = {}) {
   detail::require_nonnegative("approx_equal", "the relative tolerance", tolerance.relative);
   detail::require_nonnegative("approx_equal", "the absolute tolerance", tolerance.absolute);
-  const auto close = [&]<class X, class Y>(const X& x, const Y& y) {
-    if constexpr (std::is_integral_v<X> && std::is_integral_v<Y>) {
-      return x == y;
-    } else {
-      const auto u = static_cast<std::complex<double>>(x);
-      const auto v = static_cast<std::complex<double>>(y);
-      const double size_u = std::abs(u);
-      const double size_v = std::abs(v);
-      if (detail::is_nan(size_u) || detail::is_nan(size_v)) return false;
-      if (!detail::is_finite(size_u) || !detail::is_finite(size_v)) return u == v;
-      return std::abs(u - v) <=
-             tolerance.absolute + (tolerance.relative * std::max(size_u, size_v));
-    }
-  };
-  bool equal = true;
-  const auto compare = [&](const detail::Path& /*path*/, const auto& x, const auto& y) {
-    detail::for_each_coefficient(x, [&](Index k, const auto& value) {
-      equal = equal && close(value, detail::coefficient(y, k));
-    });
-  };
   const detail::Evaluated<T>& first = a;
   const detail::Evaluated<U>& second = b;
+  detail::AllClose compare{tolerance};
   detail::walk(detail::Path("approx_equal"), compare, first, second);
-  return equal;
+  return compare.equal;
 }
 
 }  // namespace pleach

@@ -24,9 +24,8 @@ concept TupleOrPair = is_instance<T, std::tuple> || is_instance<T, std::pair>;
 /// Every record has:
 /// - `Children`, a List of types, and `children(node)`, a tuple of them;
 /// - `step<I>()`, the part that child I adds to a path;
-/// - `assemble(like, make)`, the node whose child I is `make(Position<I>{})`, made in order. What
-/// is
-///   not a child comes from `like`, a node of this type or of this template.
+/// - `assemble(like, make)`, the node whose child I is `make(Position<I>{})`, made in order.
+///   What is not a child comes from `like`, a node of this type or of this template.
 /// It has `With<Cs...>` if its type can follow its children's.
 ///
 /// The primary template is for aggregates.

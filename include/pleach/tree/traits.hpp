@@ -50,8 +50,7 @@ struct Fields {
 
 /// Makes T a tree. Derive a specialisation from `Fields`, or write its members:
 ///
-/// - `static auto children(auto& object)`: a std::tuple of references to the children, or of
-/// values;
+/// - `static auto children(auto& object)`: a std::tuple of references to the children, or values;
 /// - `static std::string_view name(std::size_t i)`: the i-th child's part of a path;
 /// - optionally `static T rebuild(const T& like, Child... children)`. Without it, a copy of `like`
 ///   has its children assigned if they are writable, and a constructor is called if they are not.
@@ -74,6 +73,7 @@ template <class T>
 struct Static {
   T value{};  ///< The value that rides along.
 
+  /// The value, as through a pointer.
   constexpr const T& operator*() const { return value; }
   constexpr T& operator*() { return value; }
   constexpr const T* operator->() const { return &value; }

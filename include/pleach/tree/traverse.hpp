@@ -30,7 +30,11 @@ constexpr bool can_enter() {
 template <class Stop, class T, class... Us>
 void require_match([[maybe_unused]] const Path& path, [[maybe_unused]] const T& node,
                    const Us&... others) {
-  ((match<Stop>(node, others) ? void() : fail_match(path, node, others)), ...);
+  // Two records of one type always match, and there is no message to compile for them.
+  if constexpr (kind_of<T, Stop> != Kind::record || Selective<T> ||
+                !(std::is_same_v<T, Us> && ...)) {
+    ((match<Stop>(node, others) ? void() : fail_match(path, node, others)), ...);
+  }
 }
 
 /// The children of a record, as a tuple, or of a collection, to be indexed.
@@ -158,6 +162,11 @@ void walk(const Path& path, F&& f, T& tree, const Us&... others) {
   }
 }
 
+/// The visitor of a walk that only compares its trees.
+struct Ignore {
+  void operator()(const auto&... /*all*/) const {}
+};
+
 template <class Target, class Stop, class F, class T, class... Us>
 Target build(const Path& path, F&& f, const T& tree, const Us&... others);
 
@@ -196,16 +205,21 @@ Target build(const Path& path, F&& f, const T& tree, const Us&... others) {
   }
 }
 
-/// A tree without its data: every leaf is zero, and as small as its type allows.
-template <class Target, class Stop = StopAt<>, class T>
-Target skeleton_of(const T& tree) {
-  const auto blank = []<class L>(Type<L> /*type*/, const Path& /*path*/, const auto& leaf) -> L {
+struct Blank {
+  template <class L>
+  L operator()(Type<L> /*type*/, const Path& /*path*/, [[maybe_unused]] const auto& leaf) const {
     if constexpr (Leaf<L>) {
       return zero_leaf<L>(least_shape<L>());
     } else {
       return leaf;
     }
-  };
+  }
+};
+
+/// A tree without its data: every leaf is zero, and as small as its type allows.
+template <class Target, class Stop = StopAt<>, class T>
+Target skeleton_of(const T& tree) {
+  const Blank blank;
   return build<Target, Stop>(Path("flatten"), blank, tree);
 }
 
