@@ -37,14 +37,19 @@ enum class Unconverged : std::uint8_t {
   report,  ///< Draw from the plan as it is, and say so in the result's `status()`.
 };
 
-/// The settings of `align` and `aligned`. See SinkhornOptions for those of the same name.
+/// The settings of `align` and `aligned`. SinkhornOptions says more of those of the same name.
 struct AlignOptions {
+  /// The weight of the entropy. With none it is 0.05 times the standard deviation of the cost.
   std::optional<double> epsilon{};
+  /// Makes `epsilon` a multiple of this statistic of the cost.
   std::optional<Relative> relative_epsilon{};
+  /// The L1 error that each marginal may have.
   double threshold = 1e-3;
+  /// The most iterations for a batch.
   Index max_iterations = 2000;
   /// Whether joint sampling may draw the same cell twice.
   bool replace = true;
+  /// How pairs are chosen.
   Sampling sampling = Sampling::joint;
   /// The number of pairs. With none: n, or as many as the sampling gives without a repeat.
   std::optional<Index> count{};
@@ -52,12 +57,19 @@ struct AlignOptions {
   std::optional<Index> batch_size{};
   /// Pairs only rows of two Datasets whose y is the same. Other batches can use `labelled`.
   bool within_labels = false;
+  /// What to do about a solve that did not converge.
   Unconverged on_unconverged = Unconverged::fail;
+  /// Divides the cost by this statistic.
   std::optional<CostScale> scale_cost{};
+  /// Replaces both marginal constraints by a penalty of this weight.
   std::optional<double> rho{};
+  /// The same for the sources alone.
   std::optional<double> source_rho{};
+  /// The same for the targets alone.
   std::optional<double> target_rho{};
+  /// The bytes that may be spent on n x m matrices.
   std::size_t memory_budget = default_memory_budget;
+  /// Called after each iteration.
   ProgressCallback progress{};
 };
 

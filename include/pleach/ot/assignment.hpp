@@ -93,7 +93,7 @@ class Assigner {
   [[nodiscard]] T& at(Index i, Index j) const { return cost_.get()[(i * shape_.width()) + j]; }
 
   void store(const CostRows<T>& cost) {
-    cost_ = allocate_matrix<T>(shape_.rows, shape_.width());
+    cost_ = allocate_aligned<T>(shape_.rows * shape_.width());
     StripLoop<T> loop(cost.layout());
     loop(cost.entry_cost() + 8, [&](const Strip& strip, T* room) {
       const T* const rows = cost.read(strip, transposed_ ? room : &at(strip.first, 0));

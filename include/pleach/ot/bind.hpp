@@ -5,6 +5,7 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/ot/costs.hpp>
+#include <pleach/ot/fill.hpp>
 #include <pleach/ot/strips.hpp>
 #include <pleach/pairwise/distance.hpp>
 #include <pleach/pairwise/fold.hpp>
@@ -13,6 +14,7 @@
 #include <pleach/scalar/dispatch.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 #include <string_view>
 #include <type_traits>
@@ -50,38 +52,6 @@ inline constexpr bool is_cost_matrix = false;
 template <class S>
 inline constexpr bool is_cost_matrix<CostMatrix<S>> = true;
 
-/// A cost from outside, in the scalar W. NaN stays, for the survey to find.
-template <class W, class T>
-W admit_cost(const T& cost) {
-  if (is_nan(cost)) return static_cast<W>(cost);
-  return cost >= static_cast<T>(forbidden_cost) ? forbidden<W> : static_cast<W>(cost);
-}
-
-/// The rows of the n x m cost whose transpose `fill(tile)` gives: lanes run over the targets.
-template <class W, class FillTile>
-CostRows<W> tiled_rows(Index n, Index m, double entry_cost, FillTile fill) {
-  return {n, m, entry_cost, [m, fill = std::move(fill)](const Strip& strip, Index width, W* out) {
-            Tile<W> tile;
-            tile.col = strip.first;
-            tile.cols = strip.rows;
-            for (tile.row = 0; tile.row < m; tile.row += tile_size) {
-              tile.rows = std::min(tile_size, m - tile.row);
-              fill(tile);
-              copy_blocks(tile.column(0), strip.rows, width, out + tile.row);
-            }
-          }};
-}
-
-/// The rows of `finish` of the entries of a tile source that has the targets for its rows.
-template <TileSource Source, class Finish = std::identity>
-auto source_rows(Source source, Finish finish = {}) {
-  using W = typename Source::Scalar;
-  return tiled_rows<W>(source.cols(), source.rows(), source.entry_cost(), [=](Tile<W>& tile) {
-    source.fill(tile);
-    if constexpr (!std::is_same_v<Finish, std::identity>) tile.map(finish);
-  });
-}
-
 template <class W, class S>
 Points<W> in_scalar(const Points<S>& x) {
   if constexpr (std::is_same_v<W, S>) {
@@ -117,28 +87,34 @@ CostRows<W> cosine_rows(const Points<S>& x, const Points<S>& y) {
       return (z(i, k) * inverse[to_size(i)]) - (y(0, k) * y_inverse[0]);
     });
   };
-  return source_rows(SquaredDistances<W>(directions(y, y_inverse, 0), directions(x, x_inverse, 1),
-                                         {std::sqrt(0.5)}));
+  return distance_rows(directions(x, x_inverse, 1), directions(y, y_inverse, 0),
+                       [](const auto& r2) { return r2 * 0.5; });
 }
+
+template <class Cost>
+struct PackedBlock {
+  template <class P, class W>
+  PLEACH_INLINE void operator()(const W* source, const W* targets, Index dim, W* out) const {
+    for (Index j = 0; j < tile_size; j += P::size) {
+      const P value = call_inline(cost, PackedPoint<P>(dim, 1, {source, true}),
+                                  PackedPoint<P>(dim, 1, {targets + j, false}));
+      value.store(out + j);
+    }
+  }
+
+  Cost cost;
+};
 
 template <class W, class Cost>
 CostRows<W> packed_rows(const Cost& cost, const Points<W>& x, const Points<W>& y) {
   const auto entry_cost = static_cast<double>(4 * (x.dim() + 1));
-  return tiled_rows<W>(x.size(), y.size(), entry_cost, [cost, x, y](Tile<W>& tile) {
-    with_simd<W>([&cost, dim = x.dim(), sources = x.panel(tile.col), targets = y.panel(tile.row),
-                  count = tile.cols, out = tile.column(0)]<class P>() {
-      for (Index i = 0; i < count; ++i) {
-        for (Index j = 0; j < tile_size; j += P::size) {
-          const P value = call_inline(cost, PackedPoint<P>(dim, 1, {sources + i, true}),
-                                      PackedPoint<P>(dim, 1, {targets + j, false}));
-          value.store(out + (i * tile_size) + j);
-        }
-      }
-    });
-    if constexpr (!std::is_same_v<Cost, PNorm>) {
-      tile.map([](const auto& c) { return select(c >= forbidden_cost, forbidden<W>, c); });
-    }
-  });
+  const auto fill = by_blocks(x, y, PackedBlock<Cost>{cost});
+  if constexpr (std::is_same_v<Cost, PNorm>) {
+    return {x.size(), y.size(), cost.p == 1 || cost.p == 2 ? entry_cost : 8 * entry_cost, fill,
+            true};
+  } else {
+    return outside_rows<W>(x.size(), y.size(), entry_cost, fill);
+  }
 }
 
 /// Each point as a vector of its own.
@@ -154,28 +130,26 @@ std::vector<Vector<T>> as_vectors(const Points<S>& x) {
 
 template <class W, class S, class Cost>
 CostRows<W> scalar_rows(const Cost& cost, const Points<S>& x, const Points<S>& y) {
-  return {x.size(), y.size(), static_cast<double>(100 + (4 * x.dim())),
-          [cost, sources = as_vectors<S>(x), targets = as_vectors<S>(y)](const Strip& strip,
-                                                                         Index width, W* out) {
-            for (Index i = 0; i < strip.rows; ++i) {
-              W* entry = out + (i * width);
-              for (const Vector<S>& target : targets) {
-                const auto value =
-                    static_cast<double>(cost(sources[to_size(strip.first + i)], target));
-                *entry++ = admit_cost<W>(value);
-              }
-            }
-          }};
+  const auto fill = [cost, sources = as_vectors<S>(x), targets = as_vectors<S>(y)](
+                        const Strip& strip, Index width, W* out) {
+    for (Index i = 0; i < strip.rows; ++i) {
+      const Vector<S>& source = sources[to_size(strip.first + i)];
+      W* entry = out + (i * width);
+      for (const Vector<S>& target : targets) *entry++ = static_cast<W>(cost(source, target));
+    }
+  };
+  return outside_rows<W>(x.size(), y.size(), static_cast<double>(100 + (4 * x.dim())), fill);
 }
 
 template <class W, class S>
 CostRows<W> matrix_rows(const CostMatrix<S>& cost) {
-  return {cost.rows(), cost.cols(), 8, [cost](const Strip& strip, Index width, W* out) {
-            for (Index i = 0; i < strip.rows; ++i) {
-              const S* const row = cost.row(strip.first + i);
-              std::transform(row, row + cost.cols(), out + (i * width), admit_cost<W, S>);
-            }
-          }};
+  const auto fill = [cost](const Strip& strip, Index width, W* out) {
+    for (Index i = 0; i < strip.rows; ++i) {
+      Eigen::Map<Vector<W>>(out + (i * width), cost.cols()) =
+          Eigen::Map<const Vector<S>>(cost.row(strip.first + i), cost.cols()).template cast<W>();
+    }
+  };
+  return outside_rows<W>(cost.rows(), cost.cols(), 8, fill);
 }
 
 /// Fails unless the cost can be taken between x and y.
@@ -204,15 +178,17 @@ CostRows<W> bind_cost(const Cost& cost, const Points<S>& x, const Points<S>& y) 
   if constexpr (is_cost_matrix<Cost>) {
     return matrix_rows<W>(cost);
   } else if constexpr (std::is_same_v<Cost, SqEuclidean>) {
-    return source_rows(SquaredDistances<W>(in_scalar<W>(y), in_scalar<W>(x)));
+    return distance_rows(in_scalar<W>(x), in_scalar<W>(y));
   } else if constexpr (std::is_same_v<Cost, Euclidean>) {
     // A square that was cut off must not pass for a distance.
-    return source_rows(SquaredDistances<W>(in_scalar<W>(y), in_scalar<W>(x)), [](const auto& r2) {
+    return distance_rows(in_scalar<W>(x), in_scalar<W>(y), [](const auto& r2) {
       return select(r2 < SquaredDistances<W>::ceiling, sqrt(r2), r2);
     });
   } else if constexpr (std::is_same_v<Cost, NegDotProduct>) {
-    return source_rows(DotProducts<W>{in_scalar<W>(y), in_scalar<W>(x)},
-                       [](const auto& dot) { return -dot; });
+    const DotProducts<W> dots{in_scalar<W>(y), in_scalar<W>(x)};
+    const auto negate = [](const auto& dot) { return -dot; };
+    return x.dim() < few_coordinates ? folded_rows(dots.y, dots.x, MultiplyAdd{}, negate)
+                                     : source_rows(dots, negate);
   } else if constexpr (std::is_same_v<Cost, Cosine>) {
     return cosine_rows<W>(x, y);
   } else if constexpr (GenericCost<Cost, PackedPoint<Pack<W>>>) {

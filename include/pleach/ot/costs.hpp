@@ -1,5 +1,4 @@
-// The built-in costs. Each is a function of two points, generic in their scalar, as a user's may
-// be.
+// The built-in costs: functions of two points, generic in their scalar, as a user's may be.
 #pragma once
 
 #include <pleach/core/error.hpp>

@@ -39,10 +39,10 @@ class GibbsKernel {
       : cost_(std::move(cost)),
         loop_(cost_.layout()),
         stored_rows_(cost_.layout().template rows_within<S>(budget)),
-        stored_(allocate_matrix<S>(stored_rows_, cost_.width())),
+        stored_(allocate_aligned<S>(stored_rows_ * cost_.width())),
         vectors_(allocate_aligned<S>((cost_.layout().chunks() + 1) * cost_.width())),
         totals_(allocate_aligned<double>(cost_.layout().chunks() * cost_.width())),
-        tops_(to_size(cost_.layout().chunks())),
+        levels_(to_size(cost_.layout().chunks())),
         peaks_(cost_.rows()) {
     std::fill_n(vectors_.get(), (cost_.layout().chunks() + 1) * cost_.width(), S{0});
   }
@@ -67,7 +67,8 @@ class GibbsKernel {
     loop_(entry_cost, [&](const Strip& strip, S* room) {
       const bool stored = strip.first < stored_rows_;
       S* const kernel = stored ? stored_.get() + (strip.first * cost_.width()) : room;
-      sweep_strip(strip, stale || !stored ? cost_.read(strip, kernel) : nullptr, kernel, respond);
+      const S* const cost = stale || !stored ? cost_.read(strip, kernel) : nullptr;
+      sweep_strip(strip, cost, stale, kernel, respond);
     });
     return column_softmins();
   }
@@ -80,6 +81,12 @@ class GibbsKernel {
   static constexpr double lift = std::is_same_v<S, float> ? 54 : 0;
   static constexpr double headroom = 8;
   static constexpr double no_mass = -2000;
+
+  /// Of a chunk.
+  struct Levels {
+    double top = no_mass;   // The largest log u.
+    double part = no_mass;  // The sums in `part` are in units of exp(this - lift).
+  };
 
   [[nodiscard]] S* v() const { return vectors_.get(); }
   [[nodiscard]] S* part(Index chunk) const { return v() + ((chunk + 1) * cost_.width()); }
@@ -107,26 +114,26 @@ class GibbsKernel {
   }
 
   /// Builds the strip's kernel from `cost`, unless that is null, and takes both half-steps on it.
-  void sweep_strip(const Strip& strip, const S* cost, S* kernel, const Respond& respond) {
+  void sweep_strip(const Strip& strip, const S* cost, bool stale, S* kernel,
+                   const Respond& respond) {
     const Index width = cost_.width();
-    double& top = tops_[to_size(strip.chunk)];
+    Levels& levels = levels_[to_size(strip.chunk)];
     if (strip.first % cost_.layout().chunk_rows() == 0) {
       std::fill_n(total(strip.chunk), width, 0.0);
-      top = no_mass;
+      levels.top = no_mass;
     }
-    // The strip's column sums gather in S, in units of exp(level - lift).
-    double level = no_mass;
+    // The column sums of a panel's rows gather in S, and those of the panels in double.
+    double& level = levels.part;
     const auto drain = [&] {
       if (level == no_mass) return;
       drain_into(part(strip.chunk), std::exp(level - lift), width, total(strip.chunk));
+      level = no_mass;
     };
-    // A group of rows is read twice, so it should stay in the second-level cache.
-    const Index group =
-        std::clamp<Index>((Index{1} << 18U) / (width * Index{sizeof(S)}) / 4 * 4, 4, tile_size);
+    const Index group = cost_.layout().template cached_rows<S>();
     for (Index first = 0; first < strip.rows; first += group) {
       const Index count = std::min(group, strip.rows - first);
       S* const rows = kernel + (first * width);
-      if (cost != nullptr) build(strip.first + first, count, cost + (first * width), rows);
+      if (cost != nullptr) build(strip.first + first, count, cost + (first * width), stale, rows);
 
       std::array<double, tile_size> z;  // NOLINT(*-member-init)
       const double highest = update_rows(strip.first + first, count, rows, respond, z.data());
@@ -134,7 +141,7 @@ class GibbsKernel {
         drain();
         level = highest;
       }
-      top = std::max(top, highest);
+      levels.top = std::max(levels.top, highest);
       for (double& e : std::span(z.data(), to_size(count))) {
         e = e > std::max(level - depth, no_mass) ? e - level + lift : no_mass;
       }
@@ -143,16 +150,17 @@ class GibbsKernel {
       std::transform(z.data(), z.data() + count, u.data(), [](double e) { return S(e); });
       add_rows(rows, count, width, u.data(), part(strip.chunk));
     }
-    drain();
+    const Index end = strip.first + strip.rows;
+    if (end % tile_size == 0 || end == cost_.rows()) drain();
   }
 
-  void build(Index first, Index count, const S* cost, S* kernel) {
+  void build(Index first, Index count, const S* cost, bool stale, S* kernel) {
     const Index width = cost_.width();
     for (Index i = 0; i < count; ++i) {
-      const S peak = row_peak(cost + (i * width), absorbed_.data(), width);
+      S& peak = peaks_[first + i];
+      if (stale) peak = row_peak(cost + (i * width), absorbed_.data(), width);
       gibbs_row(cost + (i * width), absorbed_.data(), peak, static_cast<S>(1 / epsilon_), width,
                 kernel + (i * width));
-      peaks_[first + i] = peak;
     }
   }
 
@@ -181,7 +189,8 @@ class GibbsKernel {
     for (Index chunk = 1; chunk < cost_.layout().chunks(); ++chunk) {
       drain_into(total(chunk), 1, cost_.width(), total(0));
     }
-    const double top = *std::max_element(tops_.begin(), tops_.end());
+    double top = no_mass;
+    for (const Levels& levels : levels_) top = std::max(top, levels.top);
     const double floor = std::max(static_cast<double>(cost_.rows()) * std::exp(top - depth),
                                   std::numeric_limits<double>::min());
     Eigen::VectorXd softmins(cost_.cols());
@@ -197,9 +206,9 @@ class GibbsKernel {
   StripLoop<S> loop_;
   Index stored_rows_;
   std::shared_ptr<S> stored_;
-  std::shared_ptr<S> vectors_;      // v, then each chunk's column sums over its present strip.
+  std::shared_ptr<S> vectors_;      // v, then each chunk's column sums over its present panel.
   std::shared_ptr<double> totals_;  // Each chunk's column sums.
-  std::vector<double> tops_;        // Each chunk's largest log u.
+  std::vector<Levels> levels_;
   Vector<S> peaks_;
   Vector<S> absorbed_;  // h0
   double epsilon_ = 0;

@@ -89,7 +89,7 @@ class LocalGeometry : public OneProcess {
   template <class W>
   [[nodiscard]] GibbsKernel<W> kernel_of(CostRows<W> cost) const {
     const Layout layout = cost.layout();
-    if (cost.entry_cost() >= 32) {
+    if (!cost.is_cheap()) {
       const double reserved =
           cost.entry_cost() < 100 ? bytes_of<W>(layout.rows, layout.width()) : 0;
       cost.keep(layout.rows_within<W>(budget_ - reserved));

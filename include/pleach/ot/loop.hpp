@@ -56,6 +56,8 @@ class SinkhornLoop {
   /// Iterates until the marginals hold. If the problem is `symmetric` (the same points and weights
   /// on both sides), averaging f and g converges in a few steps at any epsilon.
   Solution run(bool symmetric = false) && {
+    const bool relaxed = options_.accelerate && !symmetric;
+    if (relaxed) relaxation_.start(std::max(epsilon_ / deviation_, usual_epsilon));
     bool plain = true;  // Only a plain step leaves the rows exact, so only one may be the last.
     for (Index iteration = 1;; ++iteration) {
       const bool last = iteration == options_.max_iterations;
@@ -71,7 +73,7 @@ class SinkhornLoop {
       if (last || (!scaling && plain && holds())) return finish(iteration);
 
       const bool next_stage = scaling && holds();
-      if (options_.accelerate && !symmetric) relaxation_.observe(error());
+      if (relaxed) relaxation_.observe(error());
       if (symmetric) {
         cols_.average_with(rows_);
       } else {
@@ -82,13 +84,17 @@ class SinkhornLoop {
       plain =
           next_stage || (!scaling && !plain && (2 - relaxation_.omega()) * error() <= tolerance());
       if (next_stage) {
+        const double before = epsilon_;
         set_stage(epsilon_ / 4);
-        relaxation_.restart();
+        if (relaxed) relaxation_.rescale(epsilon_ / before);
       }
     }
   }
 
  private:
+  /// The default epsilon, over the cost's deviation. A smaller one is approached from here.
+  static constexpr double usual_epsilon = 0.05;
+
   void choose_units() {
     const CostMoments moments = geometry_.moments();
     if (options_.scale_cost) {
@@ -100,7 +106,8 @@ class SinkhornLoop {
       const bool by_mean = options_.relative_epsilon == Relative::mean;
       unit = size_of_cost(moments, by_mean ? std::abs(moments.mean) : moments.deviation());
     }
-    final_epsilon_ = std::clamp(options_.epsilon.value_or(0.05) * unit, 1e-300, 1e300);
+    final_epsilon_ = std::clamp(options_.epsilon.value_or(usual_epsilon) * unit, 1e-300, 1e300);
+    deviation_ = std::max(moments.deviation(), final_epsilon_);
     if (const auto rho = options_.source_rho ? options_.source_rho : options_.rho) {
       rows_.softness = 1 / (*rho * cost_scale_);
     }
@@ -109,7 +116,7 @@ class SinkhornLoop {
     }
     // Potentials keep rounding errors as large as the first epsilon's, so that has a limit.
     const bool scale_down = options_.accelerate && !options_.warm_start;
-    set_stage(scale_down ? std::min(0.05 * moments.deviation(), 1e8 * final_epsilon_) : 0);
+    set_stage(scale_down ? std::min(usual_epsilon * deviation_, 1e8 * final_epsilon_) : 0);
   }
 
   void set_stage(double epsilon) {
@@ -230,7 +237,8 @@ class SinkhornLoop {
   std::array<double, 2> masses_{};  // Of a and of b.
   double cost_scale_ = 1;
   double final_epsilon_ = 0;
-  double epsilon_ = 0;  // Of the present stage.
+  double deviation_ = 0;  // Of the cost, or epsilon if that is more.
+  double epsilon_ = 0;    // Of the present stage.
   double row_error_ = 0;
   double col_error_ = 0;
   double mass_ = 0;   // Of the plan.

@@ -109,10 +109,7 @@ class Marginal {
 
   MarginalSums measure(T epsilon) {
     const T sharpness = 1 / epsilon;
-    for (Index i = 0; i < size(); ++i) {
-      mass[i] = weights_[i] > 0 ? (potential_[i] - softmin[i]) * sharpness : 0;
-    }
-    weigh(mass);
+    weigh(mass, [&](Index i) { return (potential_[i] - softmin[i]) * sharpness; });
     const Vector<T>& wanted = wanted_marginal();
     MarginalSums sums;
     for (Index i = 0; i < size(); ++i) {
@@ -158,18 +155,18 @@ class Marginal {
     potential_[i] = overshoot(potential_[i], tau * softmin[i], omega, tau * epsilon);
   }
 
-  /// Replaces each z by w exp(z), held short of overflow.
-  void weigh(Vector<T>& z) const {
+  /// out[i] = w[i] exp(exponent(i)), held short of overflow.
+  template <class Exponent>
+  void weigh(Vector<T>& out, const Exponent& exponent) const {
     for (Index i = 0; i < size(); ++i) {
-      z[i] = weights_[i] > 0 ? std::min<T>(z[i] + log_weights_[i], 600) : -1000;
+      out[i] = weights_[i] > 0 ? std::min<T>(exponent(i) + log_weights_[i], 600) : -1000;
     }
-    exp_in_place(z.data(), size());
+    exp_in_place(out.data(), size());
   }
 
   const Vector<T>& wanted_marginal() {
     if (softness == 0) return weights_;
-    for (Index i = 0; i < size(); ++i) scratch_[i] = -softness * potential_[i];
-    weigh(scratch_);
+    weigh(scratch_, [&](Index i) { return -softness * potential_[i]; });
     return scratch_;
   }
 

@@ -17,8 +17,7 @@
 
 namespace pleach::detail {
 
-/// Row i of the plan is `mass[i]` times a softmax, which is computed in the scalar W when asked
-/// for.
+/// Row i of the plan is `mass[i]` times a softmax, computed in the scalar W on demand.
 template <class W>
 class PlanRows {
  public:
@@ -72,7 +71,7 @@ class PlanRows {
   [[nodiscard]] Matrix<S> dense() const {
     Matrix<S> plan(cost_.rows(), cost_.cols());
     for_each_strip(
-        cost_.layout(), 8, no_visit, [&](const Strip& strip, const W* rows, const double* shares) {
+        tall_layout(), 8, no_visit, [&](const Strip& strip, const W* rows, const double* shares) {
           // A few columns at a time, so that both sides of the transposition stay in the cache.
           for (Index first = 0; first < cost_.cols(); first += 8) {
             for (Index i = 0; i < strip.rows; ++i) {
@@ -102,7 +101,7 @@ class PlanRows {
         }
       }
     };
-    for_each_strip(cost_.layout(), static_cast<double>(v.cols()), no_visit, multiply);
+    for_each_strip(tall_layout(), static_cast<double>(v.cols()), no_visit, multiply);
     return result;
   }
 
@@ -111,7 +110,7 @@ class PlanRows {
   [[nodiscard]] Matrix<S> apply_transpose(const Matrix<S>& u) const {
     // Each chunk has sums of its own, so many columns allow few chunks.
     const Index size = cost_.width() * u.cols();
-    Layout layout = cost_.layout();
+    Layout layout = tall_layout();
     layout.most_chunks = std::clamp<Index>((Index{1} << 22U) / std::max<Index>(size, 1), 2, 64);
     std::vector<double> totals(to_size(layout.chunks() * size));
     const auto multiply = [&](const Strip& strip, const W* rows, const double* shares) {
@@ -158,6 +157,9 @@ class PlanRows {
 
  private:
   static void no_visit(const Row& /*row*/) {}
+
+  /// Strips a whole panel high, for work that is done once for each strip.
+  [[nodiscard]] Layout tall_layout() const { return {cost_.rows(), cost_.cols()}; }
 
   /// Calls `each_row(row)`, and after a strip's last `whole(strip, entries, to_share of each row)`.
   template <class EachRow, class Whole>

@@ -21,25 +21,38 @@ inline double overshoot(double from, double to, double omega, double width) {
 /// Chooses omega. Near the solution Sinkhorn is Gauss-Seidel on a system of two blocks, so Young's
 /// theory of successive over-relaxation holds: if plain steps shrink the error by lambda, relaxed
 /// ones shrink it by r, where (r + omega - 1)^2 = r omega^2 lambda. The best omega is
-/// 2 / (1 + sqrt(1 - lambda)), and beyond it r = omega - 1.
+/// 2 / (1 + sqrt(1 - lambda)), and beyond it r = omega - 1. As 1 - lambda is about proportional
+/// to epsilon, 2 - omega goes with its root.
 class Relaxation {
  public:
   [[nodiscard]] double omega() const { return 2 - slack_; }
 
-  /// Forgets the errors so far, which belong to another problem, but keeps omega.
-  void restart() { steps_ = 0; }
+  /// Starts from the omega that suits most problems at this multiple of the cost's deviation.
+  void start(double relative_epsilon) { set_slack(2 * std::sqrt(relative_epsilon)); }
+
+  /// Goes on with the same problem at `factor` times the epsilon.
+  void rescale(double factor) { set_slack(slack_ * std::sqrt(factor)); }
 
   /// Takes the error after one more step.
   void observe(double error) {
-    if (steps_++ == 0) first_error_ = error;
+    if (steps_++ == 0) first_error_ = error * swell_;
     // A change of omega takes about 1 / (2 - omega) steps to show.
     if (static_cast<double>(steps_) < 2 + (1 / slack_) || first_error_ <= 0) return;
     const double rate = std::pow(error / first_error_, 1 / static_cast<double>(steps_ - 1));
-    slack_ = std::clamp(better_slack(std::min(rate, 1.0)), std::max(slack_ / 2, 0.002), 1.0);
-    steps_ = 0;
+    const double before = slack_;
+    set_slack(std::max(better_slack(std::min(rate, 1.0)), slack_ / 2));
+    // Near omega = 2 the error swells for a while as omega rises. Taking that for slow progress
+    // would raise omega again, far past the best.
+    if (slack_ < 0.2) swell_ = std::sqrt(before / slack_);
   }
 
  private:
+  void set_slack(double slack) {
+    slack_ = std::clamp(slack, 0.002, 1.0);
+    swell_ = 1;
+    steps_ = 0;
+  }
+
   [[nodiscard]] double better_slack(double rate) const {
     const double w = omega();
     if (rate <= w - 1) return 1.25 * slack_;
@@ -48,6 +61,7 @@ class Relaxation {
   }
 
   double slack_ = 1;  // 2 - omega
+  double swell_ = 1;
   double first_error_ = 0;
   Index steps_ = 0;
 };

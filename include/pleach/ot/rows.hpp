@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 namespace pleach::detail {
@@ -73,16 +74,13 @@ void copy_blocks(const S* blocks, Index count, Index width, S* out) {
 template <class S>
 S row_peak(const S* cost, const S* h, Index width) {
   return with_simd<S>([=]<class P>() {
-    const P lowest = -2 * forbidden<S>;
-    std::array peak{lowest, lowest, lowest, lowest};
-    for (Index j = 0; j < width;) {
-      PLEACH_UNROLL
-      for (P& part : peak) {
-        part = max(part, P::load(h + j) - P::load(cost + j));
-        j += P::size;
-      }
+    const auto gap = [&](Index j) { return P::load(h + j) - P::load(cost + j); };
+    P peak = -2 * forbidden<S>;
+    for (Index j = 0; j < width; j += 4 * P::size) {
+      peak = max(peak, max(max(gap(j), gap(j + P::size)),
+                           max(gap(j + (2 * P::size)), gap(j + (3 * P::size)))));
     }
-    return max_lane(max(max(peak[0], peak[1]), max(peak[2], peak[3])));
+    return max_lane(peak);
   });
 }
 
@@ -91,18 +89,51 @@ constexpr bool has_partner(S peak) {
   return peak > -forbidden<S> / 2;
 }
 
+/// The series of 2^r for |r| <= 1/2, from that of e^r.
+template <class S>
+inline constexpr auto exp2_series = [] {
+  constexpr auto tail = ExpConstants<S>::series;
+  std::array<S, tail.size() + 2> series{};
+  double power = 1;
+  for (std::size_t k = 0; k < series.size(); ++k, power *= std::numbers::ln2) {
+    series[k] = static_cast<S>(k < 2 ? power : power * tail[k - 2]);
+  }
+  return series;
+}();
+
 /// out[j] = exp(sharpness (h[j] - cost[j] - peak)), for a `peak` that makes no exponent positive.
 /// `out` may be `cost`.
+///
+/// The exponent is rounded anyway, so it is taken straight to base 2. Four packs go through each
+/// step together, since one alone is a chain too long for the processor to overlap with the next.
 template <class S>
 void gibbs_row(const S* cost, const S* h, S peak, S sharpness, Index width, S* out) {
-  with_simd<S>([=]<class P>() {
-    const P cutoff = -gibbs_depth<S> / sharpness;
-    for (Index j = 0; j < width; j += P::size) {
-      // Selecting before subtracting keeps the peak at exactly 1, even under -ffast-math.
-      const P gap = P::load(h + j) - P::load(cost + j);
-      const auto kept = gap >= peak + cutoff;
-      const ExpReduction<P> at((select(kept, gap, peak) - peak) * sharpness);
-      select(kept, times_power_of_two(fma(at.slope, at.r, 1), at.n), 0).store(out + j);
+  with_simd<S>([=, slope = sharpness * std::numbers::log2e_v<S>]<class P>() {
+    constexpr auto series = exp2_series<S>;
+    constexpr S lowest = (-gibbs_depth<S> * std::numbers::log2e_v<S>)-1;
+    for (Index j = 0; j < width; j += 4 * P::size) {
+      P whole[4], rest[4], power[4];  // NOLINT(*-avoid-c-arrays): indexed by Index.
+      PLEACH_UNROLL
+      for (Index k = 0; k < 4; ++k) {
+        const P gap = P::load(h + j + (k * P::size)) - P::load(cost + j + (k * P::size));
+        // The minimum keeps the peak's exponent at exactly 0, even under -ffast-math.
+        const P exponent = (min(gap, peak) - peak) * slope;
+        whole[k] = rint(exponent);
+        rest[k] = exponent - whole[k];
+        power[k] = series.back();
+      }
+      PLEACH_UNROLL
+      for (std::size_t term = 2; term <= series.size(); ++term) {
+        PLEACH_UNROLL
+        for (Index k = 0; k < 4; ++k) {
+          power[k] = fma(power[k], rest[k], series[series.size() - term]);
+        }
+      }
+      PLEACH_UNROLL
+      for (Index k = 0; k < 4; ++k) {
+        select(whole[k] > lowest, times_power_of_two(power[k], whole[k]), 0)
+            .store(out + j + (k * P::size));
+      }
     }
   });
 }
@@ -162,9 +193,10 @@ void add_rows(const S* rows, Index count, Index width, const S* u, S* sum) {
       const auto factor = [&](Index k) { return P(i + k < count ? u[i + k] : 0); };
       const std::array f{factor(0), factor(1), factor(2), factor(3)};
       for (Index j = 0; j < width; j += P::size) {
-        const P low = fma(P::load(row[0] + j), f[0], P::load(row[1] + j) * f[1]);
-        const P high = fma(P::load(row[2] + j), f[2], P::load(row[3] + j) * f[3]);
-        (P::load(sum + j) + (low + high)).store(sum + j);
+        P total = P::load(sum + j);
+        PLEACH_UNROLL
+        for (std::size_t k = 0; k < 4; ++k) total = fma(P::load(row[k] + j), f[k], total);
+        total.store(sum + j);
       }
     }
   });
@@ -195,6 +227,7 @@ void block_sums(const S* row, Index width, double* sums) {
   with_simd<S>([=]<class P>() {
     for (Index b = 0; b < width / row_block; ++b) {
       P sum = 0;
+      PLEACH_UNROLL
       for (Index j = 0; j < row_block; j += P::size) sum += P::load(row + (b * row_block) + j);
       sums[b] = sum_lanes(sum);
     }

@@ -22,8 +22,8 @@ namespace pleach {
 
 /// Pairs of a source and a target: the k-th is (rows[k], cols[k]).
 struct Pairs {
-  Indices rows;
-  Indices cols;
+  Indices rows;  ///< The sources.
+  Indices cols;  ///< The targets.
 };
 
 namespace detail {

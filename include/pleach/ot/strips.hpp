@@ -1,47 +1,30 @@
 // An n x m cost as strips of whole rows: kept where that pays, and otherwise computed when asked.
 //
-// Transport reduces a matrix along both axes in one pass, which wants rows to be contiguous. The
-// engine's tiles are therefore taken from the transposed cost and laid side by side.
+// Transport reduces a matrix along both axes in one pass, which wants rows to be contiguous. A dear
+// cost comes a tile high, as the engine makes it. A cheap one comes a few rows at a time, so that
+// they stay in the cache through all the stages of a pass.
 #pragma once
 
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/ot/geometry.hpp>
 #include <pleach/ot/rows.hpp>
-#include <pleach/pairwise/points.hpp>
+#include <pleach/pairwise/memory.hpp>
 #include <pleach/pairwise/tile.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
 
-#if defined(__linux__) && __has_include(<sys/mman.h>)
-#include <sys/mman.h>
-#endif
-
 namespace pleach::detail {
 
 static_assert(row_block == tile_size);
 
-/// Room for a large matrix. Faulting it in by small pages would take longer than filling it.
-template <class S>
-std::shared_ptr<S> allocate_matrix(Index rows, Index width) {
-  std::shared_ptr<S> memory = allocate_aligned<S>(rows * width);
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20U;
-  void* first = memory.get();
-  std::size_t bytes = to_size(rows * width) * sizeof(S);
-  if (std::align(huge_page, huge_page, first, bytes) != nullptr) {
-    ::madvise(first, bytes - (bytes % huge_page), MADV_HUGEPAGE);  // A hint: failure is harmless.
-  }
-#endif
-  return memory;
-}
-
-/// Up to `tile_size` rows, and the chunk that they belong to.
+/// Some rows of one panel, and the chunk that they belong to.
 struct Strip {
   Index chunk;
   Index first;
@@ -54,6 +37,7 @@ struct Layout {
   Index rows = 0;
   Index cols = 0;
   Index most_chunks = 64;
+  Index strip_rows = tile_size;  ///< A divisor of `tile_size`.
 
   [[nodiscard]] Index width() const { return round_up(cols, row_block); }
   [[nodiscard]] Index chunks() const { return ceil_div(rows, chunk_rows()); }
@@ -63,7 +47,15 @@ struct Layout {
     return tile_size * std::max<Index>(ceil_div(strips, most_chunks), strips < 8 ? 1 : 2);
   }
 
-  /// How many leading rows fit in `budget` bytes: all, or whole strips. Less than a third of the
+  /// How many rows can be read again from the second-level cache: a divisor of `tile_size`.
+  template <class S>
+  [[nodiscard]] Index cached_rows() const {
+    const std::size_t fit =
+        (std::size_t{128} << 10U) / sizeof(S) / to_size(std::max(width(), row_block));
+    return std::clamp<Index>(static_cast<Index>(std::bit_floor(fit)), 4, tile_size);
+  }
+
+  /// How many leading rows fit in `budget` bytes: all, or whole panels. Less than a third of the
   /// matrix would save too little time to be worth the memory.
   template <class S>
   [[nodiscard]] Index rows_within(double budget) const {
@@ -86,14 +78,17 @@ class StripLoop {
                           worth_threads(entry_cost * bytes_of<char>(layout_.rows, layout_.cols));
     rooms_.resize(std::max(rooms_.size(), to_size(thread_count())));
     const Index step = layout_.chunk_rows();
-    parallel_for(layout_.chunks(), threaded, [&](Index chunk) {
+    const Index height = std::min(layout_.strip_rows, layout_.rows);
+    parallel_for(layout_.chunks(), threaded, [&](Index task) {
+      const Index chunk = backwards_ ? layout_.chunks() - 1 - task : task;
       std::shared_ptr<S>& room = rooms_[threaded ? to_size(thread_number()) : 0];
-      if (!room) room = allocate_matrix<S>(std::min(tile_size, layout_.rows) + 1, layout_.width());
+      if (!room) room = allocate_aligned<S>((height + 1) * layout_.width());
       const Index end = std::min((chunk + 1) * step, layout_.rows);
-      for (Index first = chunk * step; first < end; first += tile_size) {
-        visit({chunk, first, std::min(tile_size, end - first)}, room.get());
+      for (Index first = chunk * step; first < end; first += height) {
+        visit({chunk, first, std::min(height, end - first)}, room.get());
       }
     });
+    backwards_ = !backwards_;
   }
 
  private:
@@ -107,6 +102,7 @@ class StripLoop {
 
   Layout layout_;
   std::vector<std::shared_ptr<S>> rooms_;
+  bool backwards_ = false;  // A pass begins with the chunks that the last left in the cache.
 };
 
 /// The rows of a cost, padded with `forbidden` to the layout's width. Copies share everything.
@@ -116,16 +112,21 @@ class CostRows {
   /// Writes the first `cols` entries of each row of a strip, a `width` apart.
   using Fill = std::function<void(const Strip&, Index width, S* out)>;
 
-  CostRows(Index rows, Index cols, double entry_cost, Fill fill)
+  /// `any_row` says that `fill` can begin a strip in the middle of a panel.
+  CostRows(Index rows, Index cols, double entry_cost, Fill fill, bool any_row = false)
       : layout_{rows, cols},
         entry_cost_(entry_cost),
-        fill_(std::make_shared<const Fill>(std::move(fill))) {}
+        fill_(std::make_shared<const Fill>(std::move(fill))) {
+    if (any_row && is_cheap()) layout_.strip_rows = layout_.template cached_rows<S>();
+  }
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] Index rows() const { return layout_.rows; }
   [[nodiscard]] Index cols() const { return layout_.cols; }
   [[nodiscard]] Index width() const { return layout_.width(); }
   [[nodiscard]] double entry_cost() const { return entry_cost_; }
+  /// Whether an entry is computed about as fast as it would be read from memory.
+  [[nodiscard]] bool is_cheap() const { return entry_cost_ < 32; }
   [[nodiscard]] double kept_bytes() const { return bytes_of<S>(kept_rows_, width()); }
 
   /// The strip's rows: where they are kept, or else computed into `room`.
@@ -140,7 +141,7 @@ class CostRows {
 
   /// Computes and keeps the leading `count` rows, and no others.
   void keep(Index count) {
-    std::shared_ptr<S> kept = allocate_matrix<S>(count, width());
+    std::shared_ptr<S> kept = allocate_aligned<S>(count * width());
     const bool threaded = worth_threads(entry_cost_ * bytes_of<char>(count, cols()));
     parallel_for(tile_count(count), threaded, [&](Index s) {
       const Index first = s * tile_size;
@@ -161,7 +162,8 @@ class CostRows {
                 keep_label(static_cast<S>(row_class[strip.first + i]), classes.data(), width,
                            out + (i * width));
               }
-            }};
+            },
+            layout_.strip_rows < tile_size};
   }
 
  private:
