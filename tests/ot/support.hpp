@@ -40,6 +40,21 @@ Eigen::MatrixXd wide(const pl::Matrix<S>& x) {
   return x.template cast<double>();
 }
 
+/// A user's cost that is generic in its scalar.
+struct LogCost {
+  template <class Point>
+  auto operator()(const Point& x, const Point& y) const {
+    return pl::log1p((x - y).squaredNorm());
+  }
+};
+
+/// Weights that sum to 1. About one in five is zero, but never the first.
+inline Eigen::VectorXd random_weights(pl::Key key, pl::Index n) {
+  Eigen::VectorXd w = pl::uniform(key, n);
+  for (pl::Index i = 1; i < n; ++i) w[i] = w[i] < 0.2 ? 0 : w[i];
+  return w / w.sum();
+}
+
 /// `cost` of every pair, in double.
 template <class Cost = pl::SqEuclidean>
 Eigen::MatrixXd pair_costs(const Eigen::MatrixXd& x, const Eigen::MatrixXd& y, Cost cost = {}) {
