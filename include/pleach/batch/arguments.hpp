@@ -61,10 +61,10 @@ template <Axis Along, class A>
 decltype(auto) along(const A& argument) {
   if constexpr (Along == Axis::none && !is_instance<A, Broadcast>) {
     return pleach::broadcast(argument);
-  } else if constexpr (Along == Axis::columns) {
-    static_assert(Dense<A>, "pleach: only an Eigen matrix can be mapped by columns");
+  } else if constexpr (Along == Axis::columns && Dense<A>) {
     return pleach::by_columns(argument);
   } else {
+    static_assert(Along != Axis::columns, "pleach: only an Eigen matrix can be mapped by columns");
     return argument;
   }
 }

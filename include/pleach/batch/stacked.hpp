@@ -170,7 +170,7 @@ class Stacked {
     const T& object = detail::unbuilt<T>.object;
     std::conditional_t<std::is_const_v<Self>, const Child, Child>* found = nullptr;
     const auto compare = [&]<class Column>(const auto& child, Column& column) {
-      if constexpr (std::is_same_v<const Column, const Child>) {
+      if constexpr (std::is_same_v<const Column, const Child> && std::is_base_of_v<Owner, T>) {
         if (&child == &(object.*member)) found = &column;
       }
     };

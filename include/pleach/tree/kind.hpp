@@ -63,17 +63,20 @@ concept PlainlyStatic =
     std::is_function_v<std::remove_pointer_t<T>> ||
     List<None, std::nullptr_t, std::nullopt_t, std::monostate>::contains<T>;
 
+template <class... Ts>
+constexpr Kind kind_by_fields(List<Ts...> /*types*/) {
+  if ((std::is_reference_v<Ts> || ...)) return Kind::has_reference;
+  return (std::is_array_v<Ts> || ...) ? Kind::c_array : Kind::record;
+}
+
 template <class T>
 constexpr Kind aggregate_kind() {
   if constexpr (field_count<T> > max_fields) {
     return Kind::too_many_fields;
   } else if constexpr (has_base<T>()) {
     return Kind::has_base;
-  } else if constexpr (any_reference(
-                           decltype(Arity<field_count<T>>::types(std::declval<T&>())){})) {
-    return Kind::has_reference;
   } else {
-    return Kind::record;
+    return kind_by_fields(decltype(Arity<field_count<T>>::types(std::declval<T&>())){});
   }
 }
 
@@ -168,7 +171,7 @@ using CensusOf = Census<Stop, typename decltype(Reached<Stop>{} + Type<Bare<T>>{
 
 /// Says, once for each type, why it cannot be in a tree and what to do.
 template <class T>
-void reject() {
+constexpr void reject() {
   constexpr Kind kind = kind_of<T>;
   static_assert(kind != Kind::unknown,
                 "pleach: this type is neither a leaf nor a node of a tree: give it a public "

@@ -4,6 +4,7 @@
 #include <pleach/core/error.hpp>
 #include <pleach/tree/traverse.hpp>
 
+#include <exception>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -35,8 +36,6 @@ constexpr auto mapped_type() {
     return Type<T>{};
   } else if constexpr (kind == Kind::leaf) {
     using R = std::invoke_result_t<F&, const Path&, const T&, const Us&...>;
-    static_assert(!std::is_void_v<R>,
-                  "pleach: the function given to tree_map returns nothing: use tree_for_each");
     return Type<std::conditional_t<std::is_void_v<R> || holds<T, Bare<R>>(), T, Evaluated<R>>>{};
   } else if constexpr (kind == Kind::collection) {
     using Child = typename decltype(mapped_type<Stop, F, ChildAt<T, std::size_t>,
@@ -74,11 +73,13 @@ L to_leaf([[maybe_unused]] const Path& path, R&& result) {
            path.operation(), shape_of(result).text(), path.quoted());
     }
     return leaf_from<L>(Storage<L>(std::forward<R>(result)));
+  } else if constexpr (std::is_convertible_v<R, L> ||
+                       (ScalarLeaf<L> && std::is_constructible_v<L, R>)) {
+    return static_cast<L>(std::forward<R>(result));
   } else {
-    static_assert(std::is_convertible_v<R, L> || (ScalarLeaf<L> && std::is_constructible_v<L, R>),
+    static_assert(always_false<L>,
                   "pleach: a struct keeps its type in tree_map, so the function must return "
                   "something that each member can hold");
-    return static_cast<L>(std::forward<R>(result));
   }
 }
 
@@ -98,7 +99,11 @@ auto map_leaves(F& f, const T& tree, const Us&... others) {
   // The call and the evaluation share one full expression, so that an Eigen expression may refer
   // to the parameters of a function that takes them by value.
   const auto make = [&]<class L>(Type<L> /*type*/, const Path& path, const auto&... leaves) -> L {
-    if constexpr (WithPath) {
+    if constexpr (std::is_void_v<decltype(LeafCall<WithPath, F>{}(path, leaves...))>) {
+      static_assert(always_false<L>,
+                    "pleach: the function given to tree_map returns nothing: use tree_for_each");
+      std::terminate();  // Not reached: the program has been refused.
+    } else if constexpr (WithPath) {
       const std::string text = path.text();
       return to_leaf<L>(path, f(text, leaves...));
     } else {

@@ -117,11 +117,6 @@ struct Record<T> : TreeTraits<T> {
   }
 };
 
-template <class... Ts>
-constexpr bool any_reference(List<Ts...> /*types*/) {
-  return (std::is_reference_v<Ts> || ...);
-}
-
 template <class T, class Member>
 T owner_of(Member T::*);
 

@@ -63,20 +63,22 @@ constexpr auto with_children() {
     return Type<
         typename Collection<T>::template With<Change<ChildAt<T, std::size_t>, std::size_t>>>{};
   } else {
-    static_assert(TupleOrPair<T>,
-                  "pleach: tree_transpose swaps two levels of standard containers or tuples: to "
-                  "turn a vector of structs into a struct of arrays, use stack");
     return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
       return Type<typename Record<T>::template With<Change<ChildAt<T, At>, At>...>>{};
     });
   }
 }
 
+template <class T>
+using FirstChild = ChildAt<T, std::conditional_t<TupleOrPair<T>, Position<0>, std::size_t>>;
+
+template <class T>
+concept Container = kind_of<T> == Kind::collection || TupleOrPair<T>;
+
 /// The types in the transpose of an Outer.
 template <class Outer>
 struct Transposition {
-  using First = std::conditional_t<kind_of<Outer> == Kind::record, Position<0>, std::size_t>;
-  using Inner = ChildAt<Outer, First>;
+  using Inner = FirstChild<Outer>;
 
   /// An Outer of the children found at one place in each Inner.
   template <class At>
@@ -102,11 +104,12 @@ template <class T, class Where, class V>
     const std::decay_t<const V&>& decayed = value;
     detail::require(detail::replace_at(detail::Path("tree_replace"), tree, target, decayed),
                     "tree_replace: there is no subtree at \"{}\" that can hold this value", target);
+  } else if constexpr (std::is_lvalue_reference_v<std::invoke_result_t<const Where&, T&>>) {
+    std::invoke(where, tree) = std::forward<V>(value);
   } else {
-    static_assert(std::is_lvalue_reference_v<std::invoke_result_t<const Where&, T&>>,
+    static_assert(detail::always_false<Where>,
                   "pleach: the function given to tree_replace must return a reference: write "
                   "[](auto& tree) -> auto& { ... }");
-    std::invoke(where, tree) = std::forward<V>(value);
   }
   return tree;
 }
@@ -114,6 +117,7 @@ template <class T, class Where, class V>
 /// Swaps the two outer levels of a tree: a vector of tuples becomes a tuple of vectors, a map of
 /// vectors a vector of maps, and so on. Throws unless the inner nodes all have the same keys.
 template <class Outer>
+  requires detail::Container<Outer> && detail::Container<detail::FirstChild<Outer>>
 [[nodiscard]] auto tree_transpose(const Outer& outer) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
   using Types = Transposition<Outer>;
@@ -141,6 +145,14 @@ template <class Outer>
       return child_at(children, inner_at);
     });
   });
+}
+
+/// Refuses any other tree, and says why.
+template <class Outer>
+Outer tree_transpose(const Outer& /*outer*/) {
+  static_assert(detail::always_false<Outer>,
+                "pleach: tree_transpose swaps two levels of standard containers or tuples: to turn "
+                "a vector of structs into a struct of arrays, use stack");
 }
 
 }  // namespace pleach
