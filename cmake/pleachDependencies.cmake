@@ -111,8 +111,8 @@ function(pleach_link_dependencies part)
   endforeach()
 
   if(part STREQUAL "cuda")
-    # Warning 20012 is about Eigen's defaulted constructors.
-    set(flags --expt-relaxed-constexpr -diag-suppress=20012)
+    # The two warnings are about Eigen's defaulted constructors and fmt's long double.
+    set(flags --expt-relaxed-constexpr -diag-suppress=20012,20208)
     if(CMAKE_VERSION VERSION_LESS 3.25.2) # It does not know that nvcc has C++20.
       list(APPEND flags -std=c++20)
     else()

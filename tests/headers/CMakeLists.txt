@@ -14,7 +14,7 @@ foreach(part IN ITEMS io download mpi)
     list(FILTER headers EXCLUDE REGEX "/${part}[./]")
   endif()
 endforeach()
-list(REMOVE_ITEM headers pleach/cuda.hpp) # It needs nvcc; tests/cuda compiles it.
+list(FILTER headers EXCLUDE REGEX "/cuda[./]") # The way in is cuda.hpp, which tests/cuda compiles.
 
 foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n")

@@ -18,10 +18,13 @@ namespace pleach {
 /// Eigen vector, and one leaf of a tree.
 class Lengthscale : public Eigen::VectorXd {
  public:
+  /// 1. It cannot be a default argument below, because nvcc would then turn `{}` into `{0}`.
+  Lengthscale() : Lengthscale(1.0) {}
+
   // NOLINTBEGIN(*-explicit-*): each is a way to write a lengthscale.
-  template <class N = double>
+  template <class N>
     requires std::is_arithmetic_v<N>
-  Lengthscale(N length = 1) : Eigen::VectorXd(Index{1}) {
+  Lengthscale(N length) : Eigen::VectorXd(Index{1}) {
     *data() = static_cast<double>(length);
   }
 

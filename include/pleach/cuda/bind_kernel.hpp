@@ -1,0 +1,230 @@
+// A kernel as a device evaluates it: a tree of the CPU's own profiles, over one list of features.
+//
+// A feature is a column of the points, or for a periodic kernel the cosine or the sine of one. Each
+// leaf has a weight for every feature, zero for those that it does not see. Lengthscales and
+// choices of columns are then the same thing, and no index into a point depends on the kernel's
+// values.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/cuda/device.hpp>
+#include <pleach/cuda/jobs.hpp>
+#include <pleach/kernel/algebra.hpp>
+#include <pleach/kernel/kernels.hpp>
+#include <pleach/kernel/profile.hpp>
+#include <pleach/pairwise/distance.hpp>
+#include <pleach/pairwise/fold.hpp>
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace pleach::detail::gpu {
+
+/// The features that a kernel's leaves ask for, and each leaf's weights.
+class Features {
+ public:
+  enum class Kind : std::uint8_t { plain, cosine, sine };
+
+  /// Begins a leaf, and returns its number.
+  int add_leaf() {
+    inherited_ = list_.size();
+    leaves_.emplace_back(inherited_, 0.0);
+    return static_cast<int>(leaves_.size()) - 1;
+  }
+
+  /// Gives the latest leaf a feature, which it shares with earlier leaves where it can.
+  void use(Index column, double weight, Kind kind = Kind::plain, double period = 0) {
+    const Feature feature{column, kind, period};
+    std::vector<double>& weights = leaves_.back();
+    for (std::size_t k = 0; k < inherited_; ++k) {
+      if (list_[k] != feature || weights[k] != 0) continue;
+      weights[k] = weight;
+      return;
+    }
+    list_.push_back(feature);
+    weights.push_back(weight);
+  }
+
+  /// A row for each point. Angles are taken in double, so that a phase does not drift.
+  template <class S>
+  [[nodiscard]] Matrix<S> of(const Matrix<S>& x) const {
+    Matrix<S> features = Matrix<S>::Zero(x.rows(), size());
+    for (Index k = 0; k < std::ssize(list_); ++k) {
+      const Feature& feature = list_[to_size(k)];
+      for (Index i = 0; i < x.rows(); ++i) {
+        features(i, k) = static_cast<S>(feature(x(i, feature.column)));
+      }
+    }
+    return features;
+  }
+
+  /// A column for each leaf.
+  template <class S>
+  [[nodiscard]] Matrix<S> weights() const {
+    Matrix<S> table = Matrix<S>::Zero(size(), std::ssize(leaves_));
+    for (Index leaf = 0; leaf < table.cols(); ++leaf) {
+      Index k = 0;
+      for (const double weight : leaves_[to_size(leaf)]) {
+        table(k++, leaf) = static_cast<S>(std::min<double>(weight, std::numeric_limits<S>::max()));
+      }
+    }
+    return table;
+  }
+
+ private:
+  struct Feature {
+    Index column;
+    Kind kind;
+    double period;
+
+    bool operator==(const Feature&) const = default;
+
+    double operator()(double x) const {
+      if (kind == Kind::plain) return x;
+      const double angle = 2 * std::numbers::pi * std::remainder(x, period) / period;
+      return kind == Kind::cosine ? std::cos(angle) : std::sin(angle);
+    }
+  };
+
+  /// Two is the least dimension that is held in registers, so fewer are padded with zeros.
+  [[nodiscard]] Index size() const { return std::max<Index>(std::ssize(list_), 2); }
+
+  std::vector<Feature> list_;
+  std::vector<std::vector<double>> leaves_;
+  std::size_t inherited_ = 0;  // The features that there were before the latest leaf.
+};
+
+/// The profile of a weighted squared distance, or of a weighted dot product.
+template <class K, class S>
+struct LeafKernel {
+  using Profile = decltype(detail::bind<S>(std::declval<K>()));
+  static constexpr bool of_distance = !List<Linear, Polynomial, Constant>::contains<K>;
+
+  Profile profile;
+  int leaf;
+
+  PLEACH_DEVICE S operator()(const PointView<S>& x, const PointView<S>& y, const S* table) const {
+    const S* const weights = table + (leaf * x.size());
+    S sum = 0;
+    // In runs, as on the CPU, so that rounding does not grow with the dimension.
+    for (Index first = 0; first < x.size(); first += coordinate_run) {
+      S run = 0;
+      for (Index k = first; k < min(first + coordinate_run, x.size()); ++k) {
+        if constexpr (of_distance) {
+          const S step = (x[k] - y[k]) * weights[k];
+          run += step * step;
+        } else {
+          run += x[k] * weights[k] * y[k];
+        }
+      }
+      sum = first == 0 ? run : sum + run;
+    }
+    constexpr S ceiling = SquaredDistances<S>::ceiling;
+    return apply(of_distance ? min(ceiling, sum) : sum,
+                 std::make_index_sequence<Profile::parameter_count>());
+  }
+
+ private:
+  // If a user's profile is not marked for the device, calling it from here is an error. Through
+  // BoundProfile, which is for the host too, nvcc would only warn, and then drop the whole job.
+  template <std::size_t... I>
+  [[nodiscard]] PLEACH_DEVICE S apply(S t, std::index_sequence<I...> /*all*/) const {
+    if constexpr (std::is_same_v<decltype(profile.function), StaticProfile<K>>) {
+      return static_cast<S>(K::profile(t, profile.parameters[I]...));
+    } else {
+      return static_cast<S>(profile.function(t, profile.parameters[I]...));
+    }
+  }
+};
+
+template <class Left, class Right, class S, bool Multiplied>
+struct JoinedKernel {
+  Left left;
+  Right right;
+
+  PLEACH_DEVICE S operator()(const PointView<S>& x, const PointView<S>& y, const S* table) const {
+    const S a = left(x, y, table);
+    const S b = right(x, y, table);
+    return Multiplied ? a * b : a + b;
+  }
+};
+
+template <class Inner, class S>
+struct ScaledKernel {
+  S scale;
+  Inner inner;
+
+  PLEACH_DEVICE S operator()(const PointView<S>& x, const PointView<S>& y, const S* table) const {
+    return scale * inner(x, y, table);
+  }
+};
+
+/// A whole tree with its weights: the `pair` of a pass.
+template <class Tree, class S>
+struct KernelPair {
+  Tree tree;
+  const S* table;
+
+  PLEACH_DEVICE S operator()(const PointView<S>& x, const PointView<S>& y) const {
+    return tree(x, y, table);
+  }
+};
+
+template <class S, class K>
+LeafKernel<K, S> bind_leaf(const K& kernel, const std::vector<Index>& columns, Features& features) {
+  const LeafKernel<K, S> leaf{detail::bind<S>(kernel), features.add_leaf()};
+  static_assert(Portable<decltype(leaf.profile.function)>,
+                "pleach: on a GPU, a profile must be a trivially copyable function object");
+  if constexpr (std::is_same_v<K, Periodic>) {
+    for (Index k = 0; k < std::ssize(columns); ++k) {
+      for (const auto kind : {Features::Kind::cosine, Features::Kind::sine}) {
+        features.use(columns[to_size(k)], 1 / kernel.lengthscale.of_column(k), kind,
+                     kernel.period.of_column(k));
+      }
+    }
+  } else if constexpr (LeafKernel<K, S>::of_distance) {
+    const Lengthscale lengths(kernel.lengthscale);
+    for (Index k = 0; k < std::ssize(columns); ++k) {
+      features.use(columns[to_size(k)], 1 / lengths.of_column(k));
+    }
+  } else if constexpr (!std::is_same_v<K, Constant>) {
+    for (const Index column : columns) features.use(column, 1);
+  }
+  return leaf;
+}
+
+/// The tree of a kernel that has been checked, and that sees these columns of the points.
+template <class S, class K>
+auto bind_kernel(const K& kernel, const std::vector<Index>& columns, Features& features) {
+  if constexpr (is_instance<K, Sum> || is_instance<K, Product>) {
+    auto left = bind_kernel<S>(kernel.left, columns, features);
+    auto right = bind_kernel<S>(kernel.right, columns, features);
+    return JoinedKernel<decltype(left), decltype(right), S, is_instance<K, Product>>{left, right};
+  } else if constexpr (is_instance<K, Scaled>) {
+    auto inner = bind_kernel<S>(kernel.kernel, columns, features);
+    return ScaledKernel<decltype(inner), S>{static_cast<S>(kernel.scale), inner};
+  } else if constexpr (is_instance<K, OnColumns>) {
+    std::vector<Index> chosen;
+    for (const Index k : *kernel.columns) chosen.push_back(columns[to_size(k)]);
+    return bind_kernel<S>(kernel.kernel, chosen, features);
+  } else if constexpr (RadialKernel<K> ||
+                       List<Periodic, Linear, Polynomial, Constant>::contains<K>) {
+    return bind_leaf<S>(kernel, columns, features);
+  } else {
+    static_assert(always_false<K>,
+                  "pleach: a GPU takes kernels of one output that are built in or radial, and not "
+                  "multitask kernels, RbfWithGradient or functions of two Eigen vectors");
+  }
+}
+
+}  // namespace pleach::detail::gpu

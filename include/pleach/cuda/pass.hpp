@@ -1,0 +1,105 @@
+// Points that stay on a device, and a pass over their pairs.
+#pragma once
+
+#include <pleach/core/types.hpp>
+#include <pleach/cuda/device.hpp>
+#include <pleach/cuda/jobs.hpp>
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <vector>
+
+namespace pleach::detail::gpu {
+
+/// An unchanging copy of the rows of a matrix, on a device. Copies share it.
+template <class S>
+class DevicePoints {
+ public:
+  template <class Device>
+  DevicePoints(const Device& device, const Matrix<S>& x) : size_(x.rows()), dim_(x.cols()) {
+    buffer_.assign(device, x);
+  }
+
+  [[nodiscard]] Index size() const { return size_; }
+  [[nodiscard]] int dim() const { return static_cast<int>(dim_); }
+  [[nodiscard]] const S* data() const { return buffer_.data<S>(); }
+
+ private:
+  Buffer buffer_;
+  Index size_;
+  Index dim_;
+};
+
+/// The columns in a slice. A row is cut up only until there are blocks enough to fill the largest
+/// GPU a few times over. The shape alone decides, so the order of a sum is the same on every GPU.
+inline Index slice_size(Index tasks, Index cols) {
+  constexpr Index enough_blocks = 8192;
+  constexpr Index shortest = 1024;
+  const Index slices = ceil_div(enough_blocks, ceil_div(tasks, block_size));
+  return std::max(round_up(ceil_div(cols, slices), block_size), shortest);
+}
+
+/// Runs passes, one at a time, and keeps their memory so that an iteration allocates none.
+template <class Device>
+class Passes {
+ public:
+  explicit Passes(const Device& device) : device_(device) {}
+
+  [[nodiscard]] const Device& device() const { return device_; }
+
+  /// The reduction of each row of `pair(x_i, y_j)`, or of each `chosen` row. `extras` has a row
+  /// for each point of y, of which there must be some.
+  template <class S, class Pair, class Reduction, class Extras>
+  std::vector<typename Reduction::Result> reduce(const Pair& pair, const DevicePoints<S>& x,
+                                                 const DevicePoints<S>& y, const Extras& extras,
+                                                 const Reduction& reduction,
+                                                 const Indices* chosen = nullptr) {
+    using Result = typename Reduction::Result;
+    const Index tasks = chosen != nullptr ? chosen->size() : x.size();
+    if (tasks == 0) return {};
+    const Operands<S> in{.x = x.data(),
+                         .y = y.data(),
+                         .extras = extras_.assign(device_, extras),
+                         .chosen = chosen != nullptr ? chosen_.assign(device_, *chosen) : nullptr,
+                         .n = x.size(),
+                         .m = y.size(),
+                         .tasks = tasks,
+                         .dim = x.dim()};
+    const Index slice = Reduction::sliced ? slice_size(tasks, in.m) : in.m;
+    const Index slices = ceil_div(in.m, slice);
+    const Index blocks_down = ceil_div(tasks, block_size);
+    auto* const states = states_.reserve<typename Reduction::State>(device_, tasks * slices);
+    auto* const merged = results_.reserve<Result>(device_, tasks);
+
+    fold<Reduction::repeated ? most_in_registers : 0>(in, pair, reduction, slice, states,
+                                                      blocks_down * slices);
+    device_.launch(Merge<Reduction>{reduction, tasks, slices, states, merged}, blocks_down);
+    std::vector<Result> results(to_size(tasks));
+    device_.download(results.data(), merged, results.size() * sizeof(Result));
+    return results;
+  }
+
+ private:
+  /// Each dimension from 2 to this has a Fold of its own.
+  static constexpr int most_in_registers = 4;
+
+  template <int Dim, class S, class Pair, class Reduction>
+  void fold(const Operands<S>& in, const Pair& pair, const Reduction& reduction, Index slice,
+            typename Reduction::State* states, Index blocks) const {
+    if constexpr (Dim > 0) {
+      if (in.dim != Dim) {
+        return fold < Dim == 2 ? 0 : Dim - 1 > (in, pair, reduction, slice, states, blocks);
+      }
+    }
+    device_.launch(Fold<S, Pair, Reduction, Dim>{in, pair, reduction, slice, states}, blocks);
+  }
+
+  Device device_;
+  Buffer extras_;
+  Buffer chosen_;
+  Buffer states_;
+  Buffer results_;
+};
+
+}  // namespace pleach::detail::gpu
