@@ -137,7 +137,7 @@ TEMPLATE_TEST_CASE("products match the dense matrix at ragged sizes", "", float,
     CHECK(relative_error(product(xy, weights), expected) < engine_tolerance<S>);
     CHECK(relative_error(product(xy.transpose(), weights, Side::cols), expected) <
           engine_tolerance<S>);
-    if (m > 1000) return;
+    if (yy.rows() > 1000) return;
     CHECK(relative_error(symmetric_product(yy, weights), symmetric) < engine_tolerance<S>);
     CHECK(to_dense(yy, Cover::upper) == to_dense(yy));
   });

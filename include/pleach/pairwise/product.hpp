@@ -78,7 +78,7 @@ PLEACH_INLINE P lane_totals(Index j, const Partial& partial) {
   } else {
     const P low = lane_totals<P, Count / 2>(j, partial);
     const P high = lane_totals<P, Count / 2>(j + (Count / 2), partial);
-    return even_lanes(low, high) + odd_lanes(low, high);
+    return alternate<0, Count / 2>(low, high) + alternate<1, Count / 2>(low, high);
   }
 }
 
@@ -100,8 +100,22 @@ void add_product(Sums& out, const Tile<S>& tile, const Points<S>& v) {
   });
 }
 
-/// The tile at the mirrored place, with its entries mirrored. Splitting packs into their even and
-/// odd lanes, log2(lanes) times over, transposes a square of them.
+/// Transposes a square of packs in place.
+template <int Width = 1, class P>
+PLEACH_INLINE void transpose_packs(P* square) {
+  if constexpr (Width < P::size) {
+    PLEACH_UNROLL
+    for (int l = 0; l < P::size; ++l) {
+      if ((l & Width) != 0) continue;
+      const P even = alternate<0, Width>(square[l], square[l + Width]);
+      square[l + Width] = alternate<1, Width>(square[l], square[l + Width]);
+      square[l] = even;
+    }
+    transpose_packs<2 * Width>(square);
+  }
+}
+
+/// The tile at the mirrored place, with its entries mirrored.
 template <class S>
 Tile<S> transposed(const Tile<S>& tile) {
   Tile<S> result = tile.scratch();
@@ -110,20 +124,12 @@ Tile<S> transposed(const Tile<S>& tile) {
   with_simd<S>([in = tile.column(0), out = result.column(0)]<class P>() {
     for (Index j = 0; j < tile_size; j += P::size) {
       for (Index i = 0; i < tile_size; i += P::size) {
-        P square[2][P::size];  // NOLINT(*-avoid-c-arrays): one is split into the other in turn.
-        int now = 0;
+        P square[P::size];  // NOLINT(*-avoid-c-arrays): indexed by int.
         PLEACH_UNROLL
-        for (int l = 0; l < P::size; ++l) square[0][l] = P::load(in + ((j + l) * tile_size) + i);
+        for (int l = 0; l < P::size; ++l) square[l] = P::load(in + ((j + l) * tile_size) + i);
+        transpose_packs(square);
         PLEACH_UNROLL
-        for (int width = 1; width < P::size; width *= 2, now = 1 - now) {
-          PLEACH_UNROLL
-          for (int l = 0; l < P::size; l += 2) {
-            square[1 - now][l / 2] = even_lanes(square[now][l], square[now][l + 1]);
-            square[1 - now][(P::size + l) / 2] = odd_lanes(square[now][l], square[now][l + 1]);
-          }
-        }
-        PLEACH_UNROLL
-        for (int l = 0; l < P::size; ++l) square[now][l].store(out + ((i + l) * tile_size) + j);
+        for (int l = 0; l < P::size; ++l) square[l].store(out + ((i + l) * tile_size) + j);
       }
     }
   });

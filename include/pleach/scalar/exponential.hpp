@@ -33,7 +33,7 @@ template <>
 struct ExpConstants<float> {
   static constexpr std::array ln2{0x1.62ep-1, 0x1.0bfbe8e7bcd5ep-15};
   static constexpr std::array series{0.5, 0.166665767, 0.0416665542, 0.00836323288, 0.00139262508};
-  static constexpr float lowest = -87.3365F;
+  static constexpr float lowest = -86.9899F;
   static constexpr float highest = 88.72283F;
   static constexpr std::size_t log_terms = 4;
 };
@@ -45,10 +45,18 @@ struct ExpConstants<double> {
       0.5000000000000001,    0.16666666666666667,    0.041666666666623821,  0.0083333333333300382,
       0.0013888888917367081, 0.00019841269863171556, 2.4801521057868205e-5, 2.7557268276905696e-6,
       2.7620201591031549e-7, 2.5100472505694996e-8};
-  static constexpr double lowest = -708.396418532264;
+  static constexpr double lowest = -708.0498;
   static constexpr double highest = 709.782712893384;
   static constexpr std::size_t log_terms = 10;
 };
+
+/// The series of 2 e^r.
+template <class S>
+inline constexpr auto twice_exp_series = [] {
+  std::array<double, ExpConstants<S>::series.size() + 2> c{2, 2};
+  for (std::size_t k = 2; k < c.size(); ++k) c[k] = 2 * ExpConstants<S>::series[k - 2];
+  return c;
+}();
 
 /// x = n ln 2 + r, with n whole and |r| <= ln(2) / 2, and slope = (e^r - 1) / r.
 template <class P>
@@ -83,16 +91,18 @@ inline constexpr auto atanh_series = [] {
 
 }  // namespace detail
 
-/// e^x, within 2 ulps. It underflows to zero, never to a subnormal, which would slow what follows.
+/// e^x, within 2 ulps. Below 1.5 times the least normal number it underflows to zero, never to a
+/// subnormal, which would slow what follows.
 template <class S, class Isa>
 PLEACH_INLINE Pack<S, Isa> exp(const Pack<S, Isa>& x) {
+  // As 2 e^r times 2^(n - 1). At the lower bound that power's bits are all zero, and at the upper
+  // the product overflows, so no case needs a branch. NaN passes through.
   using Constants = detail::ExpConstants<S>;
-  const auto underflows = x < Constants::lowest;
-  const detail::ExpReduction<Pack<S, Isa>> at(select(underflows, 0, x));
-  const auto power = detail::times_power_of_two(fma(at.slope, at.r, 1), at.n);
-  // The product is infinite where x is too large, and NaN where x is.
-  const auto in_range = select(x <= Constants::highest, power, x * std::numeric_limits<S>::max());
-  return select(underflows, 0, in_range);
+  constexpr int bias = std::numeric_limits<S>::max_exponent - 1;
+  const detail::ExpReduction<Pack<S, Isa>> at(
+      detail::clamped(x, Constants::lowest - S{0.25}, Constants::highest + S{0.25}));
+  const auto half_power = detail::shifted_integer(at.n, detail::fraction_bits<S>, S{bias - 1});
+  return detail::polynomial(at.r, detail::twice_exp_series<S>) * detail::reinterpret<S>(half_power);
 }
 
 /// The natural logarithm, within 2 ulps.

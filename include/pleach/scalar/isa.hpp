@@ -125,6 +125,13 @@ struct Avx2 {
   PLEACH_TARGET_AVX2 static void rint(P& x) {
     PLEACH_ASM("vround", "{$8, %1, %0|%0, %1, 8}", "=x"(x.lanes) : "x"(x.lanes))
   }
+
+  /// Where one operand is NaN, these instructions give their second.
+  template <class P>
+  PLEACH_TARGET_AVX2 static void clamp(P& x, const P& low, const P& high) {
+    PLEACH_ASM("vmax", "{%2, %1, %0|%0, %1, %2}", "=x"(x.lanes) : "x"(low.lanes), "x"(x.lanes))
+    PLEACH_ASM("vmin", "{%2, %1, %0|%0, %1, %2}", "=x"(x.lanes) : "x"(high.lanes), "x"(x.lanes))
+  }
 };
 
 struct Avx512 {
@@ -141,6 +148,12 @@ struct Avx512 {
   template <class P>
   PLEACH_TARGET_AVX512 static void rint(P& x) {
     PLEACH_ASM("vrndscale", "{$8, %1, %0|%0, %1, 8}", "=v"(x.lanes) : "v"(x.lanes))
+  }
+
+  template <class P>
+  PLEACH_TARGET_AVX512 static void clamp(P& x, const P& low, const P& high) {
+    PLEACH_ASM("vmax", "{%2, %1, %0|%0, %1, %2}", "=v"(x.lanes) : "v"(low.lanes), "v"(x.lanes))
+    PLEACH_ASM("vmin", "{%2, %1, %0|%0, %1, %2}", "=v"(x.lanes) : "v"(high.lanes), "v"(x.lanes))
   }
 
   /// x 2^n.

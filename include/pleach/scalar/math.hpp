@@ -67,10 +67,11 @@ PLEACH_INLINE Pack<S, Isa> flip_sign(const Pack<S, Isa>& x, const Pack<Bits<S>, 
   return reinterpret<S>(U(to_bits(x).lanes ^ (flips.lanes & U(sign_bit<S>).lanes)));
 }
 
-/// The low bits of a whole number n, |n| < 2^22, in two's complement, shifted up by `shift`.
+/// The low bits of a whole number n + bias, below 2^22 in magnitude, in two's complement, shifted
+/// up by `shift`.
 template <class S, class Isa>
-PLEACH_INLINE Pack<Bits<S>, Isa> shifted_integer(const Pack<S, Isa>& n, int shift) {
-  return Pack<Bits<S>, Isa>(to_bits(n + (S{1.5} * first_whole<S>)).lanes << shift);
+PLEACH_INLINE Pack<Bits<S>, Isa> shifted_integer(const Pack<S, Isa>& n, int shift, S bias = 0) {
+  return Pack<Bits<S>, Isa>(to_bits(n + ((S{1.5} * first_whole<S>)+bias)).lanes << shift);
 }
 
 /// c[0] + c[1] x + c[2] x^2 + ..., by Horner's rule.
@@ -88,6 +89,17 @@ P each_lane(F f, const P& x, const Rest&... rest) {
   P result = x;
   for (int i = 0; i < P::size; ++i) result.lanes[i] = f(x[i], rest[i]...);
   return result;
+}
+
+/// x held within [low, high]. NaN stays.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> clamped(Pack<S, Isa> x, S low, S high) {
+  if constexpr (requires { Isa::clamp(x, x, x); }) {
+    Isa::clamp(x, Pack<S, Isa>(low), Pack<S, Isa>(high));
+    return x;
+  } else {
+    return min(max(x, low), high);
+  }
 }
 
 }  // namespace detail

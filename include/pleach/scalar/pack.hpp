@@ -138,24 +138,42 @@ PLEACH_INLINE Pack<To, Isa> reinterpret(const Pack<S, Isa>& x) {
   return Pack<To, Isa>(__builtin_bit_cast(typename Pack<To, Isa>::Lanes, x.lanes));
 }
 
-/// Lanes First, First + 2, ... of a followed by b.
-template <int First, class P, int... I>
+/// Where lane i of `alternate` comes from, among the lanes of a followed by those of b.
+template <class P>
+constexpr int alternate_source(int i, int first, int width) {
+  const int block = width == 0 ? P::size : 16 / int{sizeof(typename P::Scalar)};
+  if (width >= block) return (((2 * (i / block)) + first) * block) + (i % block);
+  const int at = (2 * (i % block)) + first;
+  return (at / block * P::size) + (i / block * block) + (at % block);
+}
+
+template <int First, int Width, class P, int... I>
 PLEACH_INLINE P alternate(const P& a, const P& b, std::integer_sequence<int, I...> /*lanes*/) {
 #ifdef PLEACH_VECTOR_EXTENSIONS
-  return P(__builtin_shufflevector(a.lanes, b.lanes, (First + (2 * I))...));
+  return P(__builtin_shufflevector(a.lanes, b.lanes, alternate_source<P>(I, First, Width)...));
 #else
-  return P(typename P::Lanes{{(2 * I < P::size ? a : b)[(First + (2 * I)) % P::size]...}});
+  return P(typename P::Lanes{{(alternate_source<P>(I, First, Width) < P::size
+                                   ? a
+                                   : b)[alternate_source<P>(I, First, Width) % P::size]...}});
 #endif
+}
+
+/// The even (0) or odd (1) parts of a, then those of b. Rounds of this at Width = 1, 2, 4, ... fold
+/// or transpose packs. The parts are the lanes within each 16 bytes while Width is less than their
+/// number, and then whole blocks of 16 bytes: either is one instruction.
+template <int First, int Width, class P>
+PLEACH_INLINE P alternate(const P& a, const P& b) {
+  return alternate<First, Width>(a, b, std::make_integer_sequence<int, P::size>());
 }
 
 template <class P>
 PLEACH_INLINE P even_lanes(const P& a, const P& b) {
-  return alternate<0>(a, b, std::make_integer_sequence<int, P::size>());
+  return alternate<0, 0>(a, b);
 }
 
 template <class P>
 PLEACH_INLINE P odd_lanes(const P& a, const P& b) {
-  return alternate<1>(a, b, std::make_integer_sequence<int, P::size>());
+  return alternate<1, 0>(a, b);
 }
 
 /// The lower (0) or the upper (1) half of x's lanes, as doubles.
@@ -167,11 +185,14 @@ PLEACH_INLINE Pack<double, Isa> widen(const Pack<float, Isa>& x) {
 }
 
 /// Folds the lanes of x as a balanced tree.
-template <class P, class Combine>
-PLEACH_INLINE typename P::Scalar reduce_lanes(P x, Combine combine) {
-  PLEACH_UNROLL
-  for (int width = 1; width < P::size; width *= 2) x = combine(even_lanes(x, x), odd_lanes(x, x));
-  return x[0];
+template <int Width = 1, class P, class Combine>
+PLEACH_INLINE typename P::Scalar reduce_lanes(const P& x, Combine combine) {
+  if constexpr (Width == P::size) {
+    return x[0];
+  } else {
+    const P folded = combine(alternate<0, Width>(x, x), alternate<1, Width>(x, x));
+    return reduce_lanes<2 * Width>(folded, combine);
+  }
 }
 
 template <class P>
