@@ -54,12 +54,12 @@ class CgColumn {
     restart();
   }
 
-  /// Takes |b|. `start` is null for a start at zero.
-  void begin(double b_norm, const S* start) {
+  /// Takes |b|, and starts from column j of `start`, or from zero if that is null.
+  void begin(double b_norm, const Matrix<S>* start, Index j) {
     b_norm_ = b_norm;
     if (b_norm == 0) residual = estimate = 0;
     if (b_norm > 0 && start != nullptr) {
-      for (Index i = 0; i < r.size(); ++i) v_[i] = static_cast<S>(start[i] / scale_);
+      for (Index i = 0; i < r.size(); ++i) v_[i] = static_cast<S>((*start)(i, j) / scale_);
       phase = Phase::checking;
     } else if (residual <= goal_.tolerance || goal_.max_iterations == 0) {
       phase = Phase::done;

@@ -132,9 +132,7 @@ CgResult<S> conjugate_gradients(const SquareOperator<S>& A,
 
   const CgBatch<S> all = in_phases(Phase::stepping, Phase::stepping);
   const Vector<double> squares = all.dots(all.residuals(), all.residuals());
-  all.each([&](CgColumn<S>& column, Index j) {
-    column.begin(std::sqrt(squares[j]), start != nullptr ? start->col(j).data() : nullptr);
-  });
+  all.each([&](CgColumn<S>& column, Index j) { column.begin(std::sqrt(squares[j]), start, j); });
 
   CgResult<S> result{Matrix<S>(A.rows, B.cols()), Vector<double>(B.cols())};
   for (bool first = true;; first = false) {

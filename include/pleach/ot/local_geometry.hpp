@@ -25,6 +25,19 @@ template <template <class> class Part, class S>
 using Refinable = std::conditional_t<std::is_same_v<S, double>, std::variant<Part<double>>,
                                      std::variant<Part<S>, Part<double>>>;
 
+/// Shares the budget between the kernel, which every iteration reads, and the cost, which is read
+/// a few times. A cheap cost is not kept at all, and a dear one comes first.
+template <class W>
+GibbsKernel<W> kernel_within(CostRows<W> cost, double budget) {
+  const Layout layout = cost.layout();
+  if (!cost.is_cheap()) {
+    const double reserved = cost.entry_cost() < 100 ? bytes_of<W>(layout.rows, layout.width()) : 0;
+    cost.keep(layout.rows_within<W>(budget - reserved));
+  }
+  const double left = budget - cost.kept_bytes();
+  return {std::move(cost), left};
+}
+
 /// Works in the points' scalar S for as long as that is accurate enough, and then in double. Float
 /// points are exact in double, so the problem stays the same.
 template <class S>
@@ -36,7 +49,7 @@ class LocalGeometry : public OneProcess {
                 const Eigen::VectorXd& b, std::size_t budget)
       : wide_cost_(std::move(wide_cost)),
         budget_(static_cast<double>(budget)),
-        kernel_(kernel_of(std::move(cost))) {
+        kernel_(kernel_within(std::move(cost), budget_)) {
     const auto look = [&](const auto& kernel) { return survey(operation, kernel.cost(), a, b); };
     survey_ = std::visit(look, kernel_);
     if (survey_.blurred_by(rounding()) && refine()) survey_ = std::visit(look, kernel_);
@@ -57,7 +70,7 @@ class LocalGeometry : public OneProcess {
     if constexpr (!std::is_same_v<S, double>) {
       if (kernel_.index() == 0) {
         std::get<0>(kernel_).release();
-        kernel_ = kernel_of(wide_cost_());
+        kernel_ = kernel_within(wide_cost_(), budget_);
         return true;
       }
     }
@@ -84,20 +97,6 @@ class LocalGeometry : public OneProcess {
   }
 
  private:
-  /// Shares the budget between the kernel, which every iteration reads, and the cost, which is read
-  /// a few times. A cheap cost is not kept at all, and a dear one comes first.
-  template <class W>
-  [[nodiscard]] GibbsKernel<W> kernel_of(CostRows<W> cost) const {
-    const Layout layout = cost.layout();
-    if (!cost.is_cheap()) {
-      const double reserved =
-          cost.entry_cost() < 100 ? bytes_of<W>(layout.rows, layout.width()) : 0;
-      cost.keep(layout.rows_within<W>(budget_ - reserved));
-    }
-    const double left = budget_ - cost.kept_bytes();
-    return {std::move(cost), left};
-  }
-
   std::function<CostRows<double>()> wide_cost_;
   double budget_;
   Refinable<GibbsKernel, S> kernel_;

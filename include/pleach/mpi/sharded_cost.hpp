@@ -1,0 +1,214 @@
+// This rank's rows of a cost, against the targets of all ranks.
+#pragma once
+
+#include <pleach/core/progress.hpp>
+#include <pleach/core/types.hpp>
+#include <pleach/mpi/communicator.hpp>
+#include <pleach/mpi/parcel.hpp>
+#include <pleach/mpi/problem.hpp>
+#include <pleach/mpi/ring.hpp>
+#include <pleach/mpi/sharded_points.hpp>
+#include <pleach/ot/local_geometry.hpp>
+#include <pleach/ot/softmin.hpp>
+#include <pleach/ot/strips.hpp>
+#include <pleach/pairwise/points.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <thread>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace pleach::detail {
+
+/// The soft-min over two sets of terms, from that over each.
+inline double softmin_of(double a, double b, double epsilon) {
+  const double gap = std::abs(a - b);
+  return std::min(a, b) - (gap < 40 * epsilon ? epsilon * std::log1p(std::exp(-gap / epsilon)) : 0);
+}
+
+/// The other ranks' targets come round the ring in every pass. If all of them fit in half of the
+/// memory budget they come once and stay, as one block, so that a pass sees whole rows.
+template <class S>
+class ShardedCost {
+ public:
+  /// The cost between this rank's sources and a block of targets.
+  using Rows = Refinable<CostRows, S>;
+  /// Makes those rows: in double if `wide`, and otherwise in S.
+  using Bind = std::function<Rows(const Points<S>& sources, const Points<S>& targets, bool wide)>;
+  /// Takes a block, the number of its first target, and its targets' values. It may return an
+  /// answer, with a row for each of those targets.
+  using Visit = std::function<Eigen::MatrixXd(const Rows&, Index first, const Eigen::MatrixXd&)>;
+  /// Takes some rank's answer for this rank's targets from `first` on.
+  using Reply = std::function<void(Index first, const Eigen::MatrixXd&)>;
+
+  /// Against all targets. It is empty unless they stay and this rank has sources.
+  std::optional<Rows> whole;
+
+  ShardedCost(const ShardedProblem<S>& problem, Bind bind, std::size_t budget)
+      : comm_(problem.comm),
+        sources_(*problem.source.points.mine),
+        source_shards_(problem.source.points.shards),
+        targets_(problem.target.points),
+        classes_(problem.classes),
+        bind_(std::move(bind)) {
+    // A target that stays takes two copies of its point, and its part of a sweep's sums.
+    const double needed =
+        comm_.size() == 1 ? 0
+                          : bytes_of<char>(cols(), 1536) + bytes_of<S>(cols(), 2 * targets_.dim());
+    gathered_ = 2 * needed <= comm_.reduced(static_cast<double>(budget), MPI_MIN);
+    spare_ = static_cast<double>(budget) - needed;
+    gather();
+  }
+
+  [[nodiscard]] const Communicator& comm() const { return comm_; }
+  [[nodiscard]] const Shards& sources() const { return source_shards_; }
+  [[nodiscard]] const ShardedPoints<S>& targets() const { return targets_; }
+  [[nodiscard]] Index rows() const { return sources_.size(); }
+  [[nodiscard]] Index cols() const { return targets_.shards.total(); }
+
+  /// Whether the targets stay. It is the same on all ranks.
+  [[nodiscard]] bool gathered() const { return gathered_; }
+  /// What they leave of the budget.
+  [[nodiscard]] double spare_bytes() const { return spare_; }
+  [[nodiscard]] bool wide() const { return wide_; }
+
+  /// Moves from float to double.
+  void widen() {
+    wide_ = true;
+    gather();
+  }
+
+  /// Visits each block that is not empty. `mine` has the values of this rank's targets.
+  void pass(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply = {}) const {
+    if (!gathered_) return circulate(mine, visit, reply);
+    const Shards& shards = targets_.shards;
+    const Eigen::MatrixXd all = shards.join(comm_, mine);
+    const Eigen::MatrixXd answer =
+        comm_.together([&] { return whole ? visit(*whole, 0, all) : Eigen::MatrixXd(); });
+    if (!reply) return;
+    exchange_parcels(
+        comm_, [&](int to) { return whole ? Parcel::of(shards.rows_of(to, answer)) : Parcel(); },
+        [&](int /*from*/, Parcel& parcel) { reply(0, parcel.take<Eigen::MatrixXd>()); });
+  }
+
+  [[nodiscard]] Eigen::VectorXd softmin_rows(const Eigen::VectorXd& h, double epsilon) const {
+    Eigen::VectorXd softmins = Eigen::VectorXd::Constant(rows(), forbidden<double>);
+    pass(h, [&](const Rows& block, Index /*first*/, const Eigen::MatrixXd& offsets) {
+      const Eigen::VectorXd part = std::visit(
+          [&](const auto& cost) { return detail::softmin_rows(cost, offsets, epsilon); }, block);
+      for (Index i = 0; i < rows(); ++i) softmins[i] = softmin_of(softmins[i], part[i], epsilon);
+      return Eigen::MatrixXd();
+    });
+    return softmins;
+  }
+
+  /// The soft-min of each of this rank's targets, where `visit` gives that over a rank's sources.
+  [[nodiscard]] Eigen::VectorXd merged_softmins(const Eigen::MatrixXd& mine, double epsilon,
+                                                const Visit& visit) const {
+    Eigen::VectorXd softmins = Eigen::VectorXd::Constant(mine.rows(), forbidden<double>);
+    pass(mine, visit, [&](Index first, const Eigen::MatrixXd& part) {
+      for (Index j = 0; j < part.rows(); ++j) {
+        softmins[first + j] = softmin_of(softmins[first + j], part(j, 0), epsilon);
+      }
+    });
+    return softmins;
+  }
+
+  [[nodiscard]] Eigen::VectorXd softmin_cols(const Eigen::VectorXd& h, double epsilon) const {
+    const auto over_mine = [&](const auto& cost) { return detail::softmin_cols(cost, h, epsilon); };
+    return merged_softmins(
+        no_values(), epsilon,
+        [&](const Rows& block, Index /*first*/, const Eigen::MatrixXd& /*none*/) {
+          return std::visit(over_mine, block);
+        });
+  }
+
+  /// For a pass that needs nothing of the targets but their points.
+  [[nodiscard]] Eigen::MatrixXd no_values() const {
+    return Eigen::MatrixXd::Zero(targets_.mine->rows(), 0);
+  }
+
+ private:
+  [[nodiscard]] Matrix<Index> target_classes(Index first, Index count) const {
+    if (!classes_) return Matrix<Index>::Zero(count, 0);
+    return classes_->target.segment(first, count);
+  }
+
+  [[nodiscard]] Rows facing(const Matrix<S>& targets, const Matrix<Index>& classes) const {
+    Rows block = bind_(sources_, Points<S>(targets), wide_);
+    if (classes_)
+      std::visit([&](auto& cost) { cost = cost.within(classes_->source, classes); }, block);
+    return block;
+  }
+
+  void gather() {
+    if (!gathered_) return;
+    whole.reset();
+    const Matrix<S> points = targets_.shards.join(comm_, *targets_.mine);
+    const auto classes = targets_.shards.join(comm_, target_classes(0, targets_.mine->rows()));
+    comm_.together([&] {
+      if (rows() > 0) whole = facing(points, classes);
+    });
+  }
+
+  /// The same rows, which call `poll` whenever this thread computes a strip of them.
+  template <class W>
+  static CostRows<W> polling(const CostRows<W>& cost, const ProgressCallback& poll) {
+    const auto fill = [cost, &poll, caller = std::this_thread::get_id()](const Strip& strip,
+                                                                         Index /*width*/, W* out) {
+      if (poll && std::this_thread::get_id() == caller) poll({});
+      cost.read(strip, out);
+    };
+    return {cost.rows(), cost.cols(), cost.entry_cost(), fill,
+            cost.layout().strip_rows < tile_size};
+  }
+
+  void circulate(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply) const {
+    const auto pack = [&](const RingBlock& block) {
+      Parcel parcel = Parcel::of<Matrix<S>>(targets_.mine->middleRows(block.first, block.count));
+      parcel.put(target_classes(block.first, block.count));
+      parcel.put<Eigen::MatrixXd>(mine.middleRows(block.first, block.count));
+      return parcel;
+    };
+    const auto work = [&](const RingBlock& block, Parcel& parcel, const ProgressCallback& poll) {
+      if (rows() == 0) return Parcel();
+      const auto points = parcel.take<Matrix<S>>();
+      Rows costs = facing(points, parcel.take<Matrix<Index>>());
+      std::visit([&](auto& cost) { cost = polling(cost, poll); }, costs);
+      const Index first = targets_.shards.first(block.owner) + block.first;
+      return Parcel::of(visit(costs, first, parcel.take<Eigen::MatrixXd>()));
+    };
+    const auto answered = [&](const RingBlock& block, Parcel& answer) {
+      reply(block.first, answer.take<Eigen::MatrixXd>());
+    };
+    const auto at_home = [&](const ProgressCallback& poll) {
+      const Index step = mpi_limits.block_points;
+      for (Index first = 0; first < mine.rows() && rows() > 0; first += step) {
+        const RingBlock block{comm_.rank(), first, std::min(step, mine.rows() - first)};
+        Parcel parcel = pack(block);
+        Parcel answer = work(block, parcel, poll);
+        if (reply) answered(block, answer);
+      }
+    };
+    RingWork trip{pack, at_home, work};
+    if (reply) trip.reply = answered;
+    go_round(comm_, targets_.shards, trip);
+  }
+
+  Communicator comm_;
+  Points<S> sources_;
+  Shards source_shards_;
+  ShardedPoints<S> targets_;
+  std::optional<Classes> classes_;
+  Bind bind_;
+  bool wide_ = std::is_same_v<S, double>;
+  bool gathered_ = false;
+  double spare_ = 0;
+};
+
+}  // namespace pleach::detail
