@@ -240,7 +240,7 @@ void simd_list(benchmark::State& state) {
 }
 
 BENCHMARK(map_structs)->Arg(10'000)->Apply(bench::wall_time);
-BENCHMARK(map_layers)->Arg(64)->Apply(bench::wall_time);
+BENCHMARK(map_layers)->Arg(8)->Arg(256)->Apply(bench::wall_time);
 BENCHMARK(vmap_list)->Arg(1'000)->Arg(1'000'000)->Apply(bench::wall_time);
 BENCHMARK(vmap_pointer)->Arg(1'000'000)->Apply(bench::wall_time);
 BENCHMARK(vmap_threads)->Arg(1'000'000)->Apply(bench::wall_time);

@@ -9,7 +9,8 @@ from harness import Pleach, Row, best_ms, check, main
 #: Each may take a tenth longer than its loop.
 AGAINST_LOOPS = {
     "map_structs/10000": "tree_map, sum of two lists of 10,000 spheres",
-    "map_layers/64": "tree_map, sum of two networks of 16 layers, 64 x 64",
+    "map_layers/8": "tree_map, sum of two networks of 16 layers, 8 x 8",
+    "map_layers/256": "the same, 256 x 256",
     "vmap_list/1000": "vmap, ray against a list of 1,000 spheres, one thread",
     "vmap_list/1000000": "the same, 1,000,000 spheres",
     "vmap_pointer/1000000": "the same, given a pointer to the function",

@@ -148,7 +148,7 @@ struct BatchTraits<B> {
   }
 
   static auto reader(const B& sequence) {
-    return [&sequence](Index i) -> decltype(auto) { return sequence[detail::to_size(i)]; };
+    return [first = sequence.begin()](Index i) -> decltype(auto) { return first[i]; };
   }
 };
 

@@ -41,7 +41,8 @@ struct ElementLoop {
     // Each result is stored within the full expression of its call, since an Eigen expression may
     // refer to the temporaries that the call was given.
     const auto call_each = [&](Index begin, Index end, const auto& store) {
-      [&](auto... read) {
+      // Copies can stay in registers across the calls.
+      [=, &f](auto... read) {
         for (Index i = begin; i < end; ++i) {
           if constexpr (std::is_void_v<R>) {
             f(read(i)...);
