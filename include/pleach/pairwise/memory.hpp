@@ -25,12 +25,15 @@ std::shared_ptr<T> allocate_aligned(Index count) {
   const Index bytes = count * Index{sizeof(T)};
   const Index unit = bytes >= huge_page ? huge_page : 64;
   const std::size_t size = to_size(round_up(bytes, unit));
-  const auto alignment = static_cast<std::align_val_t>(unit);
-  void* const memory = ::operator new(size, alignment);
+  // Aligned by hand: glibc maps an over-aligned block afresh each time, but reuses a plain one.
+  std::size_t space = size + to_size(unit);
+  void* const block = ::operator new(space);
+  void* memory = block;
+  std::align(to_size(unit), size, memory, space);
 #ifdef MADV_HUGEPAGE
   if (unit == huge_page) madvise(memory, size, MADV_HUGEPAGE);
 #endif
-  return {static_cast<T*>(memory), [alignment](T* block) { ::operator delete(block, alignment); }};
+  return {static_cast<T*>(memory), [block](T* /*memory*/) { ::operator delete(block); }};
 }
 
 }  // namespace pleach::detail
