@@ -37,8 +37,9 @@ TEMPLATE_TEST_CASE("the default epsilon follows the cost, anywhere", "[ot]", flo
 TEMPLATE_TEST_CASE("a small epsilon comes near the exact assignment", "[ot]", float, double) {
   const auto x = pts<TestType>(256, 2, 1);
   const auto y = pts<TestType>(256, 2, 2);
-  pl::SinkhornOptions options{.epsilon = 0.001, .relative_epsilon = pl::Relative::std};
-  const auto plan = pl::sinkhorn(x, y, tight(options));
+  pl::SinkhornOptions options{
+      .epsilon = 0.001, .relative_epsilon = pl::Relative::std, .threshold = 1e-7};
+  const auto plan = pl::sinkhorn(x, y, options);
   CHECK(plan.converged());
   CHECK(plan.primal_cost() == about(0.09477962));
   CHECK(plan.reg_ot_cost() == about(0.1169477));

@@ -79,11 +79,11 @@ TEMPLATE_TEST_CASE("the plan ignores shifts, units and row order", "[ot]", float
 
 TEST_CASE("neither the budget nor the threads change a bit", "[ot]") {
   const pl::Index d = GENERATE(2, 28);
-  const auto x = pts<float>(150, d, 1);
-  const auto y = pts<float>(520, d, 2);
+  const auto x = pts<float>(d == 2 ? 150 : 520, d, 1);
+  const auto y = pts<float>(d == 2 ? 576 : 64, d, 2);
   const auto solve = [&](double share, int threads) {
     pl::SinkhornOptions options = relative(0.5);
-    options.memory_budget = static_cast<std::size_t>(share * 150 * 576 * sizeof(float));
+    options.memory_budget = static_cast<std::size_t>(share * 4 * double(x.rows() * y.rows()));
     return on_threads(threads, [&] {
       const auto plan = pl::sinkhorn(x, y, options);
       return std::pair(plan.potentials().g, plan.sample(pl::Key{0}, 50).cols);

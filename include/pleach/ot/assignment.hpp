@@ -94,9 +94,10 @@ class Assigner {
 
   void store(const CostRows<T>& cost) {
     cost_ = allocate_aligned<T>(shape_.rows * shape_.width());
+    if (!transposed_) cost.write(cost.rows(), cost_.get());
     StripLoop<T> loop(cost.layout());
-    loop(cost.entry_cost() + 8, [&](const Strip& strip, T* room) {
-      const T* const rows = cost.read(strip, transposed_ ? room : &at(strip.first, 0));
+    loop(transposed_ ? cost.entry_cost() + 8 : 8, [&](const Strip& strip, T* room) {
+      const T* const rows = transposed_ ? cost.read(strip, room) : &at(strip.first, 0);
       for (Index i = 0; i < strip.rows; ++i) {
         const T* const row = rows + (i * cost.width());
         if (!is_workable<T>(row_moments(row, cost.width()))) {
@@ -104,8 +105,9 @@ class Assigner {
         }
       }
       for (Index j = 0; transposed_ && j < cost.cols(); ++j) {
-        for (Index i = 0; i < strip.rows; ++i)
+        for (Index i = 0; i < strip.rows; ++i) {
           at(j, strip.first + i) = rows[(i * cost.width()) + j];
+        }
       }
     });
     for (Index i = 0; i < shape_.rows; ++i) {

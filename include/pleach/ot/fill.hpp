@@ -46,16 +46,16 @@ CostRows<W> outside_rows(Index n, Index m, double entry_cost, Fill fill) {
 template <class W, class Block>
 auto by_blocks(Points<W> x, Points<W> y, Block block) {
   return [x, y, block](const Strip& strip, Index width, W* out) {
-    const Index lane = strip.first % tile_size;
-    with_simd<W>([&block, width, out, count = strip.rows, dim = x.dim(), targets = y.panel(0),
-                  sources = x.panel(strip.first - lane) + lane]<class P>() {
+    with_simd<W>([&block, strip, width, out, dim = x.dim(), sources = x.panel(0),
+                  targets = y.panel(0)]<class P>() {
       // Every row goes over a span of targets while that is in the first-level cache.
       const Index span = tile_size * std::max<Index>(1, 32 / dim);
       for (Index first = 0; first < width; first += span) {
-        for (Index i = 0; i < count; ++i) {
+        for (Index i = 0; i < strip.rows; ++i) {
+          const Index lane = (strip.first + i) % tile_size;
+          const W* const source = sources + ((strip.first + i - lane) * dim) + lane;
           for (Index j = first; j < std::min(first + span, width); j += tile_size) {
-            block.template operator()<P>(sources + i, targets + (j * dim), dim,
-                                         out + (i * width) + j);
+            block.template operator()<P>(source, targets + (j * dim), dim, out + (i * width) + j);
           }
         }
       }
@@ -68,13 +68,14 @@ template <TileSource Source, class Finish = std::identity, class W = typename So
 CostRows<W> source_rows(Source source, Finish finish = {}) {
   const auto fill = [source, finish](const Strip& strip, Index width, W* out) {
     Tile<W> tile;
-    tile.col = strip.first;
-    tile.cols = strip.rows;
-    for (tile.row = 0; tile.row < source.rows(); tile.row += tile_size) {
-      tile.rows = std::min(tile_size, source.rows() - tile.row);
-      source.fill(tile);
-      if constexpr (!std::is_same_v<Finish, std::identity>) tile.map(finish);
-      copy_blocks(tile.column(0), strip.rows, width, out + tile.row);
+    for (Index a = 0; a < tile_count(source.rows()); ++a) {
+      for (Index i = 0; i < strip.rows; i += tile_size) {
+        tile.place(source, a, (strip.first + i) / tile_size);
+        tile.cols = std::min(tile_size, strip.rows - i);
+        source.fill(tile);
+        if constexpr (!std::is_same_v<Finish, std::identity>) tile.map(finish);
+        copy_blocks(tile.column(0), tile.cols, width, out + (i * width) + tile.row);
+      }
     }
   };
   return {source.cols(), source.rows(), source.entry_cost(), fill};

@@ -10,6 +10,7 @@
 #include <pleach/ot/geometry.hpp>
 #include <pleach/ot/rows.hpp>
 #include <pleach/pairwise/memory.hpp>
+#include <pleach/pairwise/sweep.hpp>
 #include <pleach/pairwise/tile.hpp>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ namespace pleach::detail {
 
 static_assert(row_block == tile_size);
 
-/// Some rows of one panel, and the chunk that they belong to.
+/// Consecutive rows, and the chunk that they belong to.
 struct Strip {
   Index chunk;
   Index first;
@@ -132,21 +133,24 @@ class CostRows {
   /// The strip's rows: where they are kept, or else computed into `room`.
   const S* read(const Strip& strip, S* room) const {
     if (strip.first < kept_rows_) return kept_.get() + (strip.first * width());
-    (*fill_)(strip, width(), room);
-    for (Index i = 0; i < strip.rows; ++i) {
-      std::fill(room + (i * width()) + cols(), room + ((i + 1) * width()), forbidden<S>);
-    }
+    compute(strip, room);
     return room;
+  }
+
+  /// Computes the leading `count` rows into `out`, a band of panels at a time.
+  void write(Index count, S* out) const {
+    const Index panels = tile_count(count) / (4 * Index{thread_count()});
+    const Index band = tile_size * std::clamp<Index>(panels, 1, band_size);
+    const bool threaded = worth_threads(entry_cost_ * bytes_of<char>(count, cols()));
+    parallel_for(ceil_div(count, band), threaded, [&](Index b) {
+      compute({0, b * band, std::min(band, count - (b * band))}, out + (b * band * width()));
+    });
   }
 
   /// Computes and keeps the leading `count` rows, and no others.
   void keep(Index count) {
     std::shared_ptr<S> kept = allocate_aligned<S>(count * width());
-    const bool threaded = worth_threads(entry_cost_ * bytes_of<char>(count, cols()));
-    parallel_for(tile_count(count), threaded, [&](Index s) {
-      const Index first = s * tile_size;
-      read({0, first, std::min(tile_size, count - first)}, kept.get() + (first * width()));
-    });
+    write(count, kept.get());
     kept_ = std::move(kept);
     kept_rows_ = count;
   }
@@ -167,6 +171,13 @@ class CostRows {
   }
 
  private:
+  void compute(const Strip& strip, S* out) const {
+    (*fill_)(strip, width(), out);
+    for (Index i = 0; i < strip.rows; ++i) {
+      std::fill(out + (i * width()) + cols(), out + ((i + 1) * width()), forbidden<S>);
+    }
+  }
+
   Layout layout_;
   double entry_cost_;
   std::shared_ptr<const Fill> fill_;
