@@ -1,0 +1,195 @@
+"""The aligner beside OTT-JAX, POT and GeomLoss, and exact assignment beside POT and SciPy."""
+
+import functools
+import itertools
+import runpy
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import geomloss.ot
+import jax
+import numpy as np
+import ot
+import ott
+import torch
+from harness import Pleach, Row, best_ms, check, main
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+Array = NDArray[Any]
+Tensor = torch.Tensor
+
+# The package ott.neural imports Flax and more, none of which the loader's own file needs.
+LOADER_FILE = Path(ott.__file__).parent / "neural/data/ot_dataloader.py"
+LinearOTDataloader = runpy.run_path(str(LOADER_FILE))["LinearOTDataloader"]
+
+THRESHOLD = 1e-3
+
+# n, d, epsilon in thousandths of the cost's standard deviation, and the ratio aimed for.
+ALIGNING = [
+    (256, 2, 50, 10.0),
+    (1024, 2, 50, 5.0),
+    (1024, 2, 10, 12.0),
+    (4096, 2, 50, 8.0),
+    (1024, 784, 50, 2.5),
+    (4096, 784, 50, 2.5),
+]
+
+
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
+    return torch.addmm(y.square().sum(1), x, y.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
+
+
+def marginal_error(plan: Tensor) -> float:
+    """The larger of the two L1 errors, for uniform weights."""
+    sums = (plan.sum(axis, dtype=torch.float64) for axis in (0, 1))
+    return max(float((s - 1 / len(s)).abs().sum()) for s in sums)
+
+
+def shifted_cost(x: Tensor, y: Tensor, relative: float) -> tuple[Tensor, float]:
+    """The cost less its row and column minima, which keeps float from underflowing; and epsilon."""
+    cost = squared_distances(x, y)
+    epsilon = relative * float(cost.std(correction=0))
+    cost -= cost.amin(1, keepdim=True)
+    return cost.sub_(cost.amin(0)), epsilon
+
+
+def draw(plan: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """A row, then a column: several times as fast as one draw over all cells."""
+    rows = torch.multinomial(plan.sum(1), len(x), replacement=True)
+    ends = plan.cumsum_(1)[rows]
+    cols = torch.searchsorted(ends, torch.rand(len(x), 1) * ends[:, -1:]).ravel()
+    return x[rows], y[cols.clamp_(max=len(y) - 1)]
+
+
+def pot_plan(x: Tensor, y: Tensor, relative: float, tolerance: float) -> Tensor:
+    cost, epsilon = shifted_cost(x, y, relative)
+    a = torch.full((len(x),), 1 / len(x))
+    plan: Tensor = ot.sinkhorn(a, a, cost, epsilon, numItermax=2000, stopThr=tolerance)
+    return plan
+
+
+def pot_tolerance(x: Tensor, y: Tensor, relative: float) -> float:
+    """POT stops on the L2 error. This is the loosest that still meets the L1 threshold here."""
+    residual = pot_plan(x, y, relative, THRESHOLD / len(x) ** 0.5).sum(0) - 1 / len(x)
+    return 0.98 * THRESHOLD * float(residual.norm() / residual.abs().sum())
+
+
+def geomloss_plan(x: Tensor, y: Tensor, relative: float, steps: int) -> Tensor:
+    cost, epsilon = shifted_cost(x, y, relative)
+    plan: Tensor = geomloss.ot.solve(cost, reg=epsilon, max_iter=steps).plan
+    return plan
+
+
+def geomloss_note(x: Tensor, y: Tensor, relative: float, pot_ms: float) -> str:
+    """GeomLoss has no stopping rule, so it gets steps until it has taken longer than POT."""
+    steps = 10
+    while True:
+        plan, ms = once(functools.partial(geomloss_plan, x, y, relative, steps))
+        if ms > pot_ms or marginal_error(plan) <= THRESHOLD:
+            return f"GeomLoss is at an error of {marginal_error(plan):.1g} after {ms:,.0f} ms"
+        steps *= 2
+
+
+def once(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and the milliseconds of one call."""
+    start = time.perf_counter()
+    result = work()
+    return result, 1e3 * (time.perf_counter() - start)
+
+
+def align(n: int, d: int, thousandths: int, target: float) -> Row:
+    case, relative = f"align/{n}/{d}/{thousandths}", thousandths / 1000
+    run = Pleach("transport", f"^{case}/")
+    counters = run.cases[case]
+    x, y, f, g = (torch.from_numpy(np.ascontiguousarray(run.arrays[k])) for k in "xyfg")
+
+    # pleach's plan, rebuilt in double from its potentials, is what the others are held against.
+    cost = squared_distances(x.double(), y.double())
+    check("epsilon", counters["epsilon"], relative * cost.std(correction=0), 1e-5)
+    ours = (f[:, None] + g - cost).div_(counters["epsilon"]).exp_().div_(n * n)
+    mean = float(torch.vdot(ours.ravel(), cost.ravel()))
+    spread = float(torch.vdot(ours.ravel(), (cost - mean).square_().ravel())) ** 0.5
+
+    def check_draws(who: str, pair_cost: float) -> None:
+        check(f"{who}'s mean pair cost", pair_cost, mean, 5 * spread / n**0.5 / mean)
+
+    tolerance = pot_tolerance(x, y, relative)
+    theirs = pot_plan(x, y, relative, tolerance)
+    for who, plan in (("pleach", ours), ("POT", theirs)):
+        if not marginal_error(plan) <= THRESHOLD:
+            raise AssertionError(f"{who}'s marginal error is {marginal_error(plan):.3g}")
+    distance = float((ours - theirs).abs_().sum())
+    if not distance <= 10 * THRESHOLD:
+        raise AssertionError(f"the plans of pleach and POT are {distance:.3g} apart")
+    check_draws("pleach", counters["pair_cost"])
+    check_draws("POT", float(torch.sub(*draw(theirs, x, y)).square().sum(1).mean()))
+    del cost, ours, theirs, plan
+
+    def time_pot() -> float:
+        return best_ms(lambda: draw(pot_plan(x, y, relative, tolerance), x, y))
+
+    peers = {"POT": time_pot()}
+
+    batches = itertools.repeat((jax.numpy.asarray(x.numpy()), jax.numpy.asarray(y.numpy())))
+    loader = iter(LinearOTDataloader(jax.random.key(0), batches, relative, "std"))
+    drawn: list[Any] = []
+    peers["OTT"] = best_ms(lambda: drawn.append(jax.block_until_ready(next(loader))))
+    check_draws("OTT", float(np.square(np.subtract(*drawn[0])).sum(1).mean()))
+
+    # A shared machine changes speed from one moment to the next, so the two quickest go again.
+    peers["POT"] = min(peers["POT"], time_pot())
+    ms = min(run.ms(case), Pleach("transport", f"^{case}/").ms(case))
+
+    note = f"{counters['steps']:.0f} iterations; {distance:.1g} from POT's plan in L1"
+    if n <= 1024:
+        note += f"; {geomloss_note(x, y, relative, peers['POT'])}"
+    return Row(f"n = {n:,}, d = {d}, epsilon = {relative} sd", ms, peers, target, note)
+
+
+def assignment(n: int, d: int) -> Row:
+    case = f"assignment/{n}/{d}"
+    run = Pleach("transport", f"^{case}/")
+    x, y = (torch.from_numpy(run.arrays[k]).double().contiguous() for k in "xy")
+
+    def emd(cost: Array) -> float:
+        return float(ot.emd([], [], cost, numItermax=10**9, log=True)[1]["cost"])
+
+    def scipy(cost: Array) -> float:
+        return float(cost[linear_sum_assignment(cost)].mean())
+
+    def timed(name: str, solve: Callable[[Array], float]) -> float:
+        def work() -> float:
+            return solve(squared_distances(x, y).numpy())
+
+        mean_cost, ms = once(work)
+        check(f"{name}'s cost", run.cases[case]["cost"], mean_cost, 1e-10)
+        return ms if ms > 2000 else min(ms, best_ms(work))
+
+    peers = {"POT": timed("POT", emd), "SciPy": timed("SciPy", scipy)}
+    return Row(f"exact assignment, n = {n:,}, d = {d}", run.ms(case), peers, 3.0)
+
+
+def large(n: int) -> Row:
+    case = f"large/{n}"
+    run = Pleach("transport", f"^{case}/")
+    steps, peak = (run.cases[case][name] for name in ("steps", "peak_mb"))
+    if peak > 200:
+        raise AssertionError(f"{case} took {peak:.0f} MB")
+    note = f"{steps:.0f} iterations; {peak:.0f} MB at most, where the plan has {4e-6 * n * n:,.0f}"
+    return Row(f"n = {n:,}, d = 2, epsilon = 0.05 sd", run.ms(case), note=note)
+
+
+def rows() -> Iterator[Row]:
+    # Subnormals would slow POT severalfold at small epsilon.
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+    yield from itertools.starmap(align, ALIGNING)
+    yield from itertools.starmap(assignment, itertools.product((1024, 4096), (2, 784)))
+    yield large(50_000)
+
+
+if __name__ == "__main__":
+    main("Aligning a batch", rows())
