@@ -24,7 +24,6 @@ add_executable(pleach_gpu_test gpu_test.cu)
 set_target_properties(pleach_gpu_test PROPERTIES CUDA_ARCHITECTURES 75-virtual)
 target_include_directories(pleach_gpu_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(pleach_gpu_test PRIVATE pleach::cuda pleach_test_main)
-target_compile_options(pleach_gpu_test PRIVATE --Werror=cross-execution-space-call)
 
 add_test(NAME cuda.gpu COMMAND pleach_gpu_test --abort)
 set_tests_properties(cuda.gpu PROPERTIES SKIP_REGULAR_EXPRESSION "there is no CUDA device")

@@ -40,12 +40,12 @@ TEST_CASE("a product is right in every dimension", "[cuda]") {
 }
 
 TEST_CASE("float products keep their accuracy far from the origin", "[cuda]") {
-  const MatrixXf x{{0}, {10000}, {10000.5}};
+  const MatrixXf x = on_a_line({0, 10000, 10000.5});
   const auto K = pl::cuda::kernel_matrix<Device>(pl::Rbf{}, x);
   CHECK(K.take_cols(pl::Indices{{2}})(1, 0) == Approx(0.8824969).epsilon(1e-6));
 
   // These distances overflow.
-  const MatrixXf apart{{-3e38F}, {0}, {3e38F}};
+  const MatrixXf apart = on_a_line({-3e38F, 0, 3e38F});
   const MatrixXf ones = MatrixXf::Ones(3, 1);
   CHECK(pl::cuda::kernel_matrix<Device>(pl::Rbf{1e-50}, apart) * ones == ones);
 }

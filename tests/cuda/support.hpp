@@ -7,6 +7,9 @@
 
 #include "support/testing.hpp"
 
+#include <initializer_list>
+#include <iterator>
+
 #ifdef __CUDACC__
 #include <pleach/cuda.hpp>
 using Device = pleach::detail::gpu::Runtime;
@@ -33,7 +36,8 @@ inline auto every_kernel() {
   const auto seasons = pl::on_columns(pl::Periodic{{0.7, 1.5}, {2.0, 0.3}}, {2, 0});
   const auto repeats = pl::on_columns(pl::on_columns(pl::Polynomial{3, 0.5}, {1, 1, 0}), {2, 1});
   return (2.0 * pl::Matern32{{1.0, 2.0, 3.0}}) + (seasons * repeats * 0.01) +
-         (pl::radial(Cauchy{}, 0.5) * pl::Constant{3}) + pl::RationalQuadratic{1.5, 0.7};
+         (pl::radial(Cauchy{}, 0.5) * pl::Constant{3} * pl::Linear{0.3}) +
+         pl::RationalQuadratic{1.5, 0.7};
 }
 
 /// A user's cost that is one of the built-in ones, or else is lopsided and forbids long moves.
@@ -66,6 +70,11 @@ MatrixXd all_pairs(const MatrixXd& x, const MatrixXd& y, const F& f) {
     }
   }
   return entries;
+}
+
+/// Points on a line. nvcc would read `MatrixXf{{1}, {2}}` as one row.
+inline MatrixXf on_a_line(std::initializer_list<float> values) {
+  return Eigen::Map<const MatrixXf>(values.begin(), std::ssize(values), 1);
 }
 
 inline MatrixXd widened(const MatrixXf& x) { return x.cast<double>(); }

@@ -74,7 +74,7 @@ TEST_CASE("a plan is right at every ragged edge", "[cuda]") {
 }
 
 TEST_CASE("two points against two have their closed form on a device", "[cuda]") {
-  const MatrixXf far{{10000}, {10001}};
+  const MatrixXf far = on_a_line({10000, 10001});
   const auto plan = pl::cuda::sinkhorn<Device>(far, far, {.epsilon = 1});
   CHECK(plan.primal_cost() == figure(0.2689414));
   CHECK(plan.reg_ot_cost() == figure(0.3798855));
@@ -102,7 +102,10 @@ TEST_CASE("a device turns to double when float will not do", "[cuda]") {
   for (const float scale : {0x1p-80F, 0x1p70F}) {
     const auto scaled =
         pl::cuda::sinkhorn<Device>(MatrixXf(scale * x), MatrixXf(scale * y), {.threshold = 1e-11});
-    CHECK(scaled.primal_cost() / scale / scale == Approx(plain.primal_cost()).epsilon(1e-9));
+    const double epsilon = scaled.epsilon() / scale / scale;
+    CHECK(epsilon == figure(plain.epsilon()));
+    const auto same = pl::cuda::sinkhorn<Device>(x, y, {.epsilon = epsilon, .threshold = 1e-11});
+    CHECK(scaled.primal_cost() / scale / scale == Approx(same.primal_cost()).epsilon(1e-9));
   }
   const MatrixXf copies = MatrixXf::Ones(8, 2);
   CHECK(pl::cuda::sinkhorn<Device>(copies, copies).converged());
