@@ -131,12 +131,12 @@ template <class Stop = StopAt<>, class T>
   static_assert(std::is_lvalue_reference_v<T>,
                 "pleach: the leaves of a temporary would dangle: use flatten, which copies them");
   using Census = detail::CensusOf<T, Stop>;
-  static_assert(
-      []<class... Ts>(detail::List<Ts...>) {
-        return ((Stop::template stops<Ts> || detail::gives_references<Ts>()) && ...);
-      }(typename Census::Types{}),
-      "pleach: this tree has leaves that are not objects, behind a getter or in a "
-      "std::vector<bool>: use flatten or tree_for_each");
+  constexpr bool all_objects = []<class... Ts>(detail::List<Ts...>) {
+    return ((Stop::template stops<Ts> || detail::gives_references<Ts>()) && ...);
+  }(typename Census::Types{});
+  static_assert(all_objects,
+                "pleach: this tree has leaves that are not objects, behind a getter or in a "
+                "std::vector<bool>: use flatten or tree_for_each");
   if constexpr (detail::FixedShape<T, Stop>) {
     return detail::leaf_tuple<false, Stop>(tree);
   } else {
