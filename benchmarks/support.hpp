@@ -4,12 +4,12 @@
 #include <pleach/io/npy.hpp>
 
 #include <benchmark/benchmark.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <limits>
 #include <string>
 
@@ -41,9 +41,11 @@ double time(benchmark::State& state, Work&& work) {
 
 /// Reports the most memory that the process has held, so it is for a case that is run alone.
 inline void report_peak_memory(benchmark::State& state) {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  state.counters["peak_mb"] = static_cast<double>(usage.ru_maxrss) / 1e3;
+  // Not getrusage: its maximum includes that of the process that started this one.
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("VmHWM:")) state.counters["peak_mb"] = std::stod(line.substr(6)) * 1024e-6;
+  }
 }
 
 /// Apply this to every case: threads make wall time the only fair clock.
