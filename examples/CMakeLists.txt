@@ -1,5 +1,17 @@
+# Each file is a program, and with no argument a test.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
   pleach_add_program(example_${name} ${source} -O2)
+  if(PLEACH_BUILD_TESTS AND TARGET pleach_example_${name})
+    add_test(NAME example.${name} COMMAND pleach_example_${name})
+  endif()
 endforeach()
+
+if(PLEACH_BUILD_TESTS AND TARGET pleach_example_align_points)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/sources.csv "0,0\n9,9\n")
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/targets.csv "9,8\n0,1\n")
+  add_test(NAME example.align_points.files COMMAND pleach_example_align_points sources.csv targets.csv)
+  add_test(NAME example.align_points.missing COMMAND pleach_example_align_points sources.csv no.csv)
+  set_tests_properties(example.align_points.missing PROPERTIES PASS_REGULAR_EXPRESSION "no.csv")
+endif()

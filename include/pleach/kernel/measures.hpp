@@ -29,40 +29,44 @@ template <bool ByPoints, class S>
 void add_moments(const Tile<S>& G, const Points<S>& x, const Points<S>& y, Sums& rows, Sums& cols,
                  double* squares) {
   with_simd<S>([&, g = G.column(0), count = G.cols]<class P>() {
-    constexpr Index packs = P::registers / 8;
+    // NOLINTBEGIN(*-avoid-c-arrays): indexed by Index.
+    constexpr Index packs = std::min<Index>(8, tile_size / P::size);
     for (Index k = 0; k < x.dim(); ++k) {
       const S* const ys = y.panel(G.col, k);
-      P square[packs] = {};  // NOLINT(*-avoid-c-arrays): indexed by Index.
+      P square[4] = {};
       for (Index i = 0; i < tile_size; i += packs * P::size) {
         const S* const xs = x.panel(G.row, k) + i;
-        P row[packs] = {};  // NOLINT(*-avoid-c-arrays)
-        const auto column = [&](Index j) {
-          P sum = 0;
+        P row[packs] = {};
+        for (Index first = 0; first < count; first += P::size) {
+          P column[P::size];
+          for (Index j = first; j < first + P::size; ++j) {
+            P sum = 0;
+            PLEACH_UNROLL
+            for (Index p = 0; p < packs; ++p) {
+              const P difference = P::load(xs + (p * P::size)) - ys[j];
+              const P weight = P::load(g + (j * tile_size) + i + (p * P::size));
+              const P term = weight * difference;
+              square[p % 4] = fma(term, difference, square[p % 4]);
+              row[p] = fma(weight, difference, row[p]);
+              sum = p == 0 ? term : sum + term;
+            }
+            column[j - first] = sum;
+          }
+          if constexpr (ByPoints) {
+            add_to_sums(cols.panel(G.col, k) + first,
+                        lane_totals<P>(0, [&](Index j) { return column[j]; }));
+          }
+        }
+        if constexpr (ByPoints) {
           PLEACH_UNROLL
           for (Index p = 0; p < packs; ++p) {
-            const P difference = P::load(xs + (p * P::size)) - ys[j];
-            const P term = P::load(g + (j * tile_size) + i + (p * P::size)) * difference;
-            square[p] = fma(term, difference, square[p]);
-            row[p] += term;
-            sum = p == 0 ? term : sum + term;
-          }
-          return sum;
-        };
-        if constexpr (ByPoints) {
-          for (Index j = 0; j < count; j += P::size) {
-            add_to_sums(cols.panel(G.col, k) + j, lane_totals<P>(j, column));
-          }
-          PLEACH_UNROLL
-          for (Index p = 0; p < packs; ++p)
             add_to_sums(rows.panel(G.row, k) + i + (p * P::size), row[p]);
-        } else {
-          for (Index j = 0; j < count; ++j) call_inline(column, j);
+          }
         }
       }
-      PLEACH_UNROLL
-      for (Index p = 1; p < packs; ++p) square[0] += square[p];
-      squares[k] += static_cast<double>(sum_lanes(square[0]));
+      squares[k] += static_cast<double>(sum_lanes(square[0] + square[1] + square[2] + square[3]));
     }
+    // NOLINTEND(*-avoid-c-arrays)
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <pleach/core/types.hpp>
 #include <pleach/ot/geometry.hpp>
+#include <pleach/pairwise/product.hpp>
 #include <pleach/scalar/dispatch.hpp>
 #include <pleach/scalar/exponential.hpp>
 #include <pleach/scalar/math.hpp>
@@ -160,21 +161,12 @@ void dot_rows(const S* rows, Index count, Index width, const S* v, double* sums)
           PLEACH_UNROLL
           for (std::size_t k = 0; k < 4; ++k) part[k] = fma(P::load(row[k] + j), factor, part[k]);
         }
-        // Two rounds of adding neighbours leave row k in the k-th quarter of the lanes.
-        const auto halve = [](const P& a, const P& b) {
-          return even_lanes(a, b) + odd_lanes(a, b);
-        };
-        P low = halve(part[0], part[1]);
-        P high = halve(part[2], part[3]);
         PLEACH_UNROLL
-        for (int lanes = 2; lanes < P::size; lanes *= 2) {
-          low = halve(low, high);
-          high = low;
+        for (int first = 0; first < 4; first += P::size) {
+          const P totals = lane_totals<P>(first, [&](Index k) { return part[to_size(k % 4)]; });
+          PLEACH_UNROLL
+          for (int k = 0; k < std::min(4, P::size); ++k) total[to_size(first + k)] += totals[k];
         }
-        total[0] += low[0];
-        total[1] += low[1];
-        total[2] += P::size == 2 ? high[0] : low[2 % P::size];
-        total[3] += P::size == 2 ? high[1] : low[3 % P::size];
       }
       PLEACH_UNROLL
       for (Index k = 0; k < 4; ++k) {

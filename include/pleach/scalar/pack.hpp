@@ -141,7 +141,7 @@ PLEACH_INLINE Pack<To, Isa> reinterpret(const Pack<S, Isa>& x) {
 /// Where lane i of `alternate` comes from, among the lanes of a followed by those of b.
 template <class P>
 constexpr int alternate_source(int i, int first, int width) {
-  const int block = width == 0 ? P::size : 16 / int{sizeof(typename P::Scalar)};
+  constexpr int block = 16 / sizeof(typename P::Scalar);
   if (width >= block) return (((2 * (i / block)) + first) * block) + (i % block);
   const int at = (2 * (i % block)) + first;
   return (at / block * P::size) + (i / block * block) + (at % block);
@@ -164,16 +164,6 @@ PLEACH_INLINE P alternate(const P& a, const P& b, std::integer_sequence<int, I..
 template <int First, int Width, class P>
 PLEACH_INLINE P alternate(const P& a, const P& b) {
   return alternate<First, Width>(a, b, std::make_integer_sequence<int, P::size>());
-}
-
-template <class P>
-PLEACH_INLINE P even_lanes(const P& a, const P& b) {
-  return alternate<0, 0>(a, b);
-}
-
-template <class P>
-PLEACH_INLINE P odd_lanes(const P& a, const P& b) {
-  return alternate<1, 0>(a, b);
 }
 
 /// The lower (0) or the upper (1) half of x's lanes, as doubles.
