@@ -17,9 +17,9 @@ import torch
 from harness import Pleach, Row, best_ms, check, main
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from torch import Tensor
 
 Array = NDArray[Any]
-Tensor = torch.Tensor
 
 # The package ott.neural imports Flax and more, none of which the loader's own file needs.
 LOADER_FILE = Path(ott.__file__).parent / "neural/data/ot_dataloader.py"
