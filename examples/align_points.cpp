@@ -13,6 +13,7 @@
 #include <exception>
 #include <filesystem>
 #include <initializer_list>
+#include <new>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -143,6 +144,9 @@ Arguments parse(std::span<const std::string_view> words) {
   if (arguments.files.size() != 2) {
     throw UsageError(fmt::format("it needs two files of points, not {}", arguments.files.size()));
   }
+  if (arguments.options.rho && arguments.options.sampling == pl::Sampling::permutation) {
+    throw UsageError("a permutation uses each point once, so it takes no --rho");
+  }
   for (const auto& file : arguments.files) {
     std::error_code missing;
     if (std::filesystem::equivalent(file, arguments.output, missing)) {
@@ -203,7 +207,7 @@ Exit run(const Arguments& arguments) {
   const std::string outcome =
       status.iterations == 0
           ? "exact"
-          : fmt::format("epsilon {:.3g}, marginal error {:.1e} after {} iterations", status.epsilon,
+          : fmt::format("epsilon {:.3g}, marginal error {:.1e} at iteration {}", status.epsilon,
                         std::max(status.row_error, status.col_error), status.iterations);
   if (!status.converged) {
     fmt::print(stderr, "align_points: no convergence ({}); raise --epsilon or --max-iterations\n",
@@ -237,6 +241,9 @@ int main(int argc, char** argv) {
   } catch (const UsageError& error) {
     fmt::print(stderr, "align_points: {}; see --help\n", error.what());
     return bad_usage;
+  } catch (const std::bad_alloc&) {
+    fmt::print(stderr, "align_points: out of memory; lower --count or --memory\n");
+    return bad_input;
   } catch (const std::exception& error) {
     fmt::print(stderr, "align_points: {}\n", error.what());
     return bad_input;
