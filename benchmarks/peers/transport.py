@@ -136,7 +136,7 @@ def align(n: int, d: int, thousandths: int, target: float) -> Row:
     batches = itertools.repeat((jax.numpy.asarray(x.numpy()), jax.numpy.asarray(y.numpy())))
     loader = iter(LinearOTDataloader(jax.random.key(0), batches, relative, "std"))
     drawn: list[Any] = []
-    peers["OTT"] = best_ms(lambda: drawn.append(jax.block_until_ready(next(loader))))
+    peers["OTT"] = best_ms(lambda: drawn.append([a.block_until_ready() for a in next(loader)]))
     check_draws("OTT", float(np.square(np.subtract(*drawn[0])).sum(1).mean()))
 
     # A shared machine changes speed from one moment to the next, so the two quickest go again.
