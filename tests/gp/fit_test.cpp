@@ -54,6 +54,14 @@ TEST_CASE("a fit with no maximum steps back from overflow, and stays finite") {
   CHECK(fit.process().mean(pts(3, 2, 2)).isZero());
 }
 
+TEST_CASE("a fit refines a period, and does not leap out of its peak") {
+  const MatrixXd x = 10 * pts(80, 1, 1);
+  const VectorXd y = (6 * x.array()).sin().matrix() + 0.1 * pl::normal(pl::Key{0}, 80);
+  const auto fit = pl::fit_gaussian_process(pl::Periodic{.period = 1.04}, pl::Dataset{x, y}, 0.1);
+  CHECK(fit.converged());
+  CHECK(fit.kernel().period[0] == Approx(1.0472).epsilon(1e-3));
+}
+
 TEST_CASE("frozen hyperparameters keep their values") {
   const auto data = waves(40, 0.1);
   const auto start = 2.0 * pl::Matern32{.lengthscale = 0.5};

@@ -18,7 +18,7 @@ namespace pleach::detail {
 
 /// Maps a vector u to ravelled hyperparameters, with u = 0 at their starting values.
 ///
-/// A number is floor + (start - floor) exp(u), which keeps its sign, and stays if it is zero.
+/// A number is floor + (start - floor) exp(rate u), which keeps its sign, and stays if it is zero.
 /// A matrix of tasks is (I + U) start (I + U)', which keeps it positive semidefinite.
 class Coordinates {
  public:
@@ -41,7 +41,9 @@ class Coordinates {
       if constexpr (std::is_same_v<Leaf, Matrix<double>>) {
         if (path.ends_with(".tasks") && leaf.rows() == leaf.cols()) order = leaf.rows();
       }
-      if (free) parts_.push_back({first, std::exchange(size_, size_ + size), size, order});
+      // Over c cycles, the likelihood's peak in a period is 1 / c wide: a unit step would leave it.
+      const double rate = path.ends_with(".period") ? 0.01 : 1;
+      if (free) parts_.push_back({first, std::exchange(size_, size_ + size), size, order, rate});
       first += size;
       paths += (paths.empty() ? "" : ", ") + path;
     };
@@ -60,7 +62,7 @@ class Coordinates {
       for (Index e = 0; e < part.size; ++e) {
         double& value = result[part.first + e];
         if (part.order == 0) {
-          value = floor(part.first + e) + slope(part, u, e);
+          value = floor(part.first + e) + height(part, u, e);
           continue;
         }
         // Computing one triangle for both keeps the matrix exactly symmetric.
@@ -80,7 +82,7 @@ class Coordinates {
       const Index p = part.order;
       for (Index e = 0; e < part.size; ++e) {
         double& sum = result[part.coordinate + e];
-        sum = p == 0 ? g[part.first + e] * slope(part, u, e) : 0;
+        sum = p == 0 ? g[part.first + e] * part.rate * height(part, u, e) : 0;
         // (G + G') (I + U) start
         for (Index k = 0; k < p; ++k) {
           const double both = g[part.first + (e % p) + (k * p)] + g[part.first + k + (e % p * p)];
@@ -97,13 +99,15 @@ class Coordinates {
     Index coordinate;  // Its first in u.
     Index size;
     Index order;  // Of a matrix of tasks; 0 for plain numbers.
+    double rate;
   };
 
   [[nodiscard]] double floor(Index k) const { return k + 1 == start_.size() ? last_floor_ : 0; }
 
-  /// A number's height above its floor, which is also its derivative by its coordinate.
-  [[nodiscard]] double slope(const Part& part, const Vector<double>& u, Index e) const {
-    return (start_[part.first + e] - floor(part.first + e)) * std::exp(u[part.coordinate + e]);
+  /// A number's height above its floor.
+  [[nodiscard]] double height(const Part& part, const Vector<double>& u, Index e) const {
+    return (start_[part.first + e] - floor(part.first + e)) *
+           std::exp(part.rate * u[part.coordinate + e]);
   }
 
   /// (I + U)(i, j)
