@@ -161,11 +161,12 @@ void dot_rows(const S* rows, Index count, Index width, const S* v, double* sums)
           PLEACH_UNROLL
           for (std::size_t k = 0; k < 4; ++k) part[k] = fma(P::load(row[k] + j), factor, part[k]);
         }
+        constexpr int at_once = std::min(4, P::size);
         PLEACH_UNROLL
-        for (int first = 0; first < 4; first += P::size) {
+        for (int first = 0; first < 4; first += at_once) {
           const P totals = lane_totals<P>(first, [&](Index k) { return part[to_size(k % 4)]; });
           PLEACH_UNROLL
-          for (int k = 0; k < std::min(4, P::size); ++k) total[to_size(first + k)] += totals[k];
+          for (int k = 0; k < at_once; ++k) total[to_size(first + k)] += totals[k];
         }
       }
       PLEACH_UNROLL
