@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import gpytorch
 import harness
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from harness import Pleach, Row, best_ms, check
 from numpy.typing import NDArray
+from patched import gpytorch
 
 with contextlib.redirect_stdout(sys.stderr):  # It reports on its compiler.
     import pykeops

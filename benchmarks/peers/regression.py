@@ -9,10 +9,7 @@ import harness
 import numpy as np
 import torch
 from harness import Pleach, Row, best_ms, check
-
-# GPyTorch 1.15 decorates two functions with this, which torch 2.16 no longer has.
-vars(torch.jit).setdefault("script", lambda function: function)
-import gpytorch  # noqa: E402
+from patched import gpytorch
 
 torch.set_default_dtype(torch.float64)
 
