@@ -66,7 +66,7 @@ auto by_blocks(Points<W> x, Points<W> y, Block block) {
 /// The rows of `finish` of the entries of a tile source that has the targets for its rows.
 template <TileSource Source, class Finish = std::identity, class W = typename Source::Scalar>
 CostRows<W> source_rows(Source source, Finish finish = {}) {
-  const auto fill = [source, finish](const Strip& strip, Index width, W* out) {
+  const auto fill = [=](const Strip& strip, Index width, W* out) {
     Tile<W> tile;
     for (Index a = 0; a < tile_count(source.rows()); ++a) {
       for (Index i = 0; i < strip.rows; i += tile_size) {
