@@ -20,7 +20,10 @@ constexpr std::size_t roomy = pl::default_memory_budget;
 /// Labels 0, 1 and 2, in runs, so that a rank lacks some.
 VectorXd thirds(Index count) {
   VectorXd labels(count);
-  for (Index i = 0; i < count; ++i) labels[i] = static_cast<double>(i * 3 / count);
+  for (Index i = 0; i < count; ++i) {
+    const Index third = i * 3 / count;
+    labels[i] = static_cast<double>(third);
+  }
   return labels;
 }
 

@@ -57,7 +57,7 @@ class Origin {
 
   template <class... Args>
   [[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) const {
-    detail::fail("{}: {}", prefix_, fmt::vformat(message, fmt::make_format_args(args...)));
+    detail::fail("{}: {}", prefix_, fmt::format(message, args...));
   }
 
   template <class... Args>
