@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import Row
 
-LEFT, WIDTH, STEP = 310, 400, 20
+LEFT, WIDTH, STEP = 350, 400, 20
 
 
 def chart(rows: list[tuple[str, float, float]]) -> str:
@@ -49,7 +49,8 @@ def main() -> None:
             continue
         row = Row(**fields)
         if row.ratio and row.target and row.target > 1:
-            bars.append((row.case, row.ratio, row.target))
+            name = f"aligning, {row.case}" if row.case.startswith("n = ") else row.case
+            bars.append((name, row.ratio, row.target))
     if bars:
         print(chart(bars))
 
