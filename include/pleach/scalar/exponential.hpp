@@ -126,10 +126,11 @@ PLEACH_INLINE Pack<S, Isa> log(const Pack<S, Isa>& x) {
               select(subnormal, bias + shift, bias);
 
   // With f = m - 1 and s = f / (2 + f), log m = 2 atanh s, and 2 s = f - s f.
-  const P f = m - 1;
+  const P f = detail::settled(m - 1);
   const P s = f / (f + 2);
   const P tail = s * s * detail::polynomial(s * s, detail::atanh_series<Constants::log_terms>);
-  const P result = fma(e, Constants::ln2[0], f + fma(s, tail - f, e * Constants::ln2[1]));
+  const P result =
+      fma(e, Constants::ln2[0], detail::settled(f + fma(s, tail - f, e * Constants::ln2[1])));
 
   // At 0, below it, at infinity and at NaN, the root has the right form or leads to it.
   const auto ordinary = x > 0 && x <= Limits::max();
@@ -141,9 +142,9 @@ PLEACH_INLINE Pack<S, Isa> log(const Pack<S, Isa>& x) {
 template <class S, class Isa>
 PLEACH_INLINE Pack<S, Isa> log1p(const Pack<S, Isa>& x) {
   // The quotient puts back, to first order, what rounding 1 + x lost.
-  const Pack<S, Isa> u = 1 + x;
+  const Pack<S, Isa> u = detail::settled(1 + x);
   const auto ordinary = u > 0 && u <= std::numeric_limits<S>::max();
-  return log(u) + select(ordinary, (x - (abs(u) - 1)) / u, 0);
+  return log(u) + select(ordinary, (x - detail::settled(u - 1)) / u, 0);
 }
 
 /// The hyperbolic tangent, within 4 ulps.
@@ -153,7 +154,7 @@ PLEACH_INLINE Pack<S, Isa> tanh(const Pack<S, Isa>& x) {
   using P = Pack<S, Isa>;
   const detail::ExpReduction<P> at(2 * min(abs(x), 20));
   const P power = detail::times_power_of_two(P(1), at.n);
-  const P t = fma(power, at.slope * at.r, abs(power - 1));
+  const P t = fma(power, at.slope * at.r, detail::settled(power - 1));
   return detail::flip_sign(t / (t + 2), detail::to_bits(x));
 }
 

@@ -20,6 +20,15 @@
 #define PLEACH_TARGET_AVX2 __attribute__((target("avx2,fma")))
 #define PLEACH_TARGET_AVX512 __attribute__((target("avx2,fma,avx512f,avx512dq,avx512vl")))
 
+// How inline assembly names a vector register that it reads and writes.
+#ifdef PLEACH_X86
+#define PLEACH_REGISTER "+v"
+#elif defined(__aarch64__)
+#define PLEACH_REGISTER "+w"
+#else
+#define PLEACH_REGISTER "+m"
+#endif
+
 // g++ fixes the form of a comparison or a broadcast when it parses one, before inlining, so each
 // instruction set needs a copy of these that carries its own target.
 #define PLEACH_VECTOR_PRIMITIVES(target)                                              \
@@ -30,6 +39,10 @@
   template <std::size_t Half, class W, class P, std::size_t... I>                     \
   target static void widen(W& out, const P& x, std::index_sequence<I...> /*lanes*/) { \
     out.lanes = typename W::Lanes{x.lanes[(Half * sizeof...(I)) + I]...};             \
+  }                                                                                   \
+  template <class P>                                                                  \
+  target static void hide(P& x) {                                                     \
+    asm("" : PLEACH_REGISTER(x.lanes));                                               \
   }                                                                                   \
   template <class M, class P>                                                         \
   target static void less(M& out, const P& a, const P& b) {                           \
@@ -169,3 +182,4 @@ struct Avx512 {
 }  // namespace pleach::detail
 
 #undef PLEACH_VECTOR_PRIMITIVES
+#undef PLEACH_REGISTER

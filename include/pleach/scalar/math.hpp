@@ -35,12 +35,25 @@ PLEACH_HOST_DEVICE PLEACH_INLINE constexpr auto max(const A& a, const B& b) {
   return select(T(a) < T(b), b, a);
 }
 
+namespace detail {
+
+/// x, as a value that -ffast-math cannot regroup with what follows. It costs no instruction.
+template <class S, class Isa>
+PLEACH_INLINE Pack<S, Isa> settled(Pack<S, Isa> x) {
+#if defined(PLEACH_VECTOR_EXTENSIONS) && (defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__))
+  Isa::hide(x);
+#endif
+  return x;
+}
+
+}  // namespace detail
+
 /// a b + c, in one instruction where there is one. Nothing here relies on its single rounding.
 template <detail::Plain A, detail::Plain B, detail::Plain C>
   requires(detail::is_pack<A> || detail::is_pack<B> || detail::is_pack<C>)
 PLEACH_INLINE auto fma(const A& a, const B& b, const C& c) {
   using P = std::common_type_t<A, B, C>;
-  return P((P(a).lanes * P(b).lanes) + P(c).lanes);
+  return detail::settled(P((P(a).lanes * P(b).lanes) + P(c).lanes));
 }
 
 namespace detail {
