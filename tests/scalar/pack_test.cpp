@@ -85,6 +85,19 @@ void check_edges(F f) {
   }
 }
 
+/// f, but for long doubles a real call of `exact`: -ffast-math would put in x87's coarse version.
+template <class F>
+auto against_library(long double (*exact)(long double), F f) {
+  return [=]<class T>(T x) {
+    if constexpr (std::is_same_v<T, long double>) {
+      const volatile auto called = exact;
+      return called(x);
+    } else {
+      return f(x);
+    }
+  };
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("a pack's exp is within 2 ulps, and underflows to zero", "", float, double) {
@@ -132,8 +145,8 @@ TEMPLATE_TEST_CASE("a pack's sin and cos are within 3 ulps", "", float, double) 
     check_edges<TestType>(f);
   };
   on_every_simd([&] {
-    check([](auto x) { return pl::sin(x); });
-    check([](auto x) { return pl::cos(x); });
+    check(against_library(sinl, [](auto x) { return pl::sin(x); }));
+    check(against_library(cosl, [](auto x) { return pl::cos(x); }));
   });
 }
 
