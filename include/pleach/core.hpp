@@ -3,6 +3,7 @@
 
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/key.hpp>
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/progress.hpp>

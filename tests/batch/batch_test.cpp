@@ -13,6 +13,7 @@ TEST_CASE("matrices and expressions are batches", "[batch]") {
   CHECK(pl::take(x, {4, 0, 4}) == expected);
   CHECK(pl::take(x, rows) == expected);
   CHECK(pl::take(x, Eigen::Vector3i(4, 0, 4)) == expected);
+  CHECK(pl::take(x, Eigen::seq(4, 0, -4)) == expected.topRows(2));
   CHECK(pl::take(2 * x, rows) == 2 * expected);
   CHECK(pl::take(x.col(1), rows) == expected.col(1));
   CHECK(pl::take(x.transpose(), {2}) == x.col(2).transpose());
@@ -24,6 +25,7 @@ TEST_CASE("matrices and expressions are batches", "[batch]") {
 
   CHECK_THROWS_WITH(pl::take(x, {5}), says("row 5") && says("batch of 5"));
   CHECK_THROWS_WITH(pl::take(x, {-1}), says("row -1"));
+  CHECK_THROWS_WITH(pl::take(x, Eigen::MatrixXi(2, 3)), says("not a 2 x 3 matrix"));
   CHECK_THROWS_WITH(pl::slice(x, 3, 3), says("3 rows from row 3"));
   CHECK_THROWS_WITH(pl::concat(x, x.leftCols(2)), says("5 x 3 against 5 x 2"));
   CHECK_THROWS_WITH(pl::concat(x.col(0), x), says("5 x 3"));

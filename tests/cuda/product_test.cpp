@@ -42,7 +42,7 @@ TEST_CASE("a product is right in every dimension", "[cuda]") {
 TEST_CASE("float products keep their accuracy far from the origin", "[cuda]") {
   const MatrixXf x = on_a_line({0, 10000, 10000.5});
   const auto K = pl::cuda::kernel_matrix<Device>(pl::Rbf{}, x);
-  CHECK(K.take_cols(pl::Indices{{2}})(1, 0) == Approx(0.8824969).epsilon(1e-6));
+  CHECK(K.take_cols({2, 1})(1, 0) == Approx(0.8824969).epsilon(1e-6));
 
   // These distances overflow.
   const MatrixXf apart = on_a_line({-3e38F, 0, 3e38F});
@@ -95,7 +95,7 @@ TEST_CASE("a kernel matrix on a device checks its input", "[cuda]") {
   const auto K = pl::cuda::kernel_matrix<Device>(pl::Rbf{}, x, pts<float>(3, 2, 2));
   CHECK_THROWS_WITH(K * x, says("a 4 x 3 kernel matrix times a 4 x 2 matrix"));
   CHECK_THROWS_WITH(K.add_jitter(), says("must be square"));
-  CHECK_THROWS_WITH(K.take_cols(pl::Indices{{3}}), says("column 3 is outside"));
+  CHECK_THROWS_WITH(K.take_cols({3}), says("column 3 is outside"));
   CHECK_THROWS_WITH(pl::cuda::kernel_matrix<Device>(pl::Rbf{-1}, x), says("must be positive"));
   CHECK_THROWS_WITH(pl::cuda::kernel_matrix<Device>(pl::Rbf{{1.0, 2.0, 3.0}}, x),
                     says("3 lengthscales for 2 columns"));

@@ -88,6 +88,7 @@ TEST_CASE("a sharded kernel may have several outputs") {
   const pl::Indices list{{269, 4, 0, 4}};
   CHECK(matrix_error(K.take_cols(list),
                      whole.take_cols(list).dense().middleRows(2 * first, K.rows())) < 1e-13);
+  CHECK(matrix_error(K.take_cols({269, 4}), K.take_cols(list).leftCols(2)) < 1e-13);
 }
 
 TEST_CASE("any communicator serves, and the user's own messages are left alone") {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/tree/leaf.hpp>
 #include <pleach/tree/meta.hpp>
@@ -9,7 +10,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <initializer_list>
 #include <iterator>
 #include <span>
 #include <string_view>
@@ -42,49 +42,6 @@ template <Batch B>
 using OwnedBatch = decltype(BatchTraits<detail::Bare<B>>::take(
     std::declval<const detail::Bare<B>&>(), std::span<const Index>()));
 
-/// Row numbers as an argument: a brace list, or an Eigen vector or any container of integers.
-/// It may refer to them, so it is not for keeping.
-class RowList {
- public:
-  RowList(std::initializer_list<Index> rows) : owned_(rows), rows_(owned_) {}
-  RowList(const Indices& rows) : rows_(rows.data(), detail::to_size(rows.size())) {}
-
-  template <Dense Rows>
-    requires std::integral<typename Rows::Scalar>
-  RowList(const Rows& rows) {
-    detail::require(rows.rows() <= 1 || rows.cols() <= 1,
-                    "take: the row numbers must be a vector, not a {} x {} matrix", rows.rows(),
-                    rows.cols());
-    const auto& values = rows.eval();
-    copy(values.data(), values.data() + values.size());
-  }
-
-  template <class Rows>
-    requires(!Dense<Rows>) && std::integral<typename Rows::value_type>
-  RowList(const Rows& rows) {
-    copy(rows.begin(), rows.end());
-  }
-
-  RowList(const RowList&) = delete;
-  RowList& operator=(const RowList&) = delete;
-  ~RowList() = default;
-
-  /// The numbers.
-  [[nodiscard]] std::span<const Index> span() const { return rows_; }
-
- private:
-  template <class Iterator>
-  void copy(Iterator first, Iterator last) {
-    static_assert(!std::is_same_v<std::iter_value_t<Iterator>, bool>,
-                  "pleach: take wants row numbers, not a mask of bools");
-    for (; first != last; ++first) owned_.push_back(static_cast<Index>(*first));
-    rows_ = owned_;
-  }
-
-  std::vector<Index> owned_;
-  std::span<const Index> rows_;
-};
-
 namespace detail {
 
 inline void require_row(std::string_view operation, Index row, Index size) {
@@ -101,7 +58,7 @@ template <Batch B>
 
 /// A copy of the given rows, in the given order. Rows may repeat. Throws if one is out of range.
 template <Batch B>
-[[nodiscard]] OwnedBatch<B> take(const B& batch, const RowList& rows) {
+[[nodiscard]] OwnedBatch<B> take(const B& batch, const IndexList& rows) {
   const Index size = pleach::batch_size(batch);
   for (const Index row : rows.span()) detail::require_row("take", row, size);
   return BatchTraits<B>::take(batch, rows.span());

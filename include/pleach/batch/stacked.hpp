@@ -5,6 +5,7 @@
 #include <pleach/batch/columns.hpp>
 #include <pleach/batch/models.hpp>
 #include <pleach/core/error.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/tree/print.hpp>
 #include <pleach/tree/traverse.hpp>
 
@@ -92,7 +93,7 @@ class Stacked {
   [[nodiscard]] Iterator end() const { return {*this, size_}; }
 
   /// A copy of the given elements.
-  [[nodiscard]] Stacked take(const RowList& rows) const { return pleach::take(*this, rows); }
+  [[nodiscard]] Stacked take(const IndexList& rows) const { return pleach::take(*this, rows); }
 
   /// A copy of `count` elements, starting at `first`.
   [[nodiscard]] Stacked slice(Index first, Index count) const {

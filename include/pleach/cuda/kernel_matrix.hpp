@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/cuda/bind_kernel.hpp>
 #include <pleach/cuda/device.hpp>
@@ -94,8 +95,8 @@ class KernelMatrix {
   [[nodiscard]] double entry_cost() const { return host_.entry_cost(); }
 
   /// The entries of the listed columns.
-  [[nodiscard]] Matrix<S> take_cols(const Indices& list) const {
-    for (const Index j : list) {
+  [[nodiscard]] Matrix<S> take_cols(const IndexList& list) const {
+    for (const Index j : list.span()) {
       detail::require(j >= 0 && j < cols(), "take_cols: column {} is outside a matrix of {}", j,
                       cols());
     }

@@ -5,6 +5,7 @@
 #include <pleach/batch/models.hpp>
 #include <pleach/batch/stacked.hpp>
 #include <pleach/core/error.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/tree/print.hpp>
 #include <pleach/tree/traits.hpp>
@@ -140,7 +141,7 @@ class Dataset {
   }
 
   /// A copy of the given rows.
-  [[nodiscard]] auto take(const RowList& rows) const { return pleach::take(*this, rows); }
+  [[nodiscard]] auto take(const IndexList& rows) const { return pleach::take(*this, rows); }
 
   /// A copy of `count` rows, starting at `first`.
   [[nodiscard]] auto slice(Index first, Index count) const {

@@ -3,6 +3,7 @@
 
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/kernel/dense_step.hpp>

@@ -2,45 +2,18 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/pairwise/points.hpp>
 
 #include <Eigen/Core>
 
 #include <algorithm>
-#include <concepts>
-#include <initializer_list>
 #include <memory>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
-namespace pleach {
-
-/// A list of rows or columns: `{3, 1, 4}`, an Eigen or standard vector of integers, or a strided
-/// slice such as `Eigen::seq(0, 98, 2)`. An index may repeat.
-class IndexList {
- public:
-  // NOLINTBEGIN(*-explicit-*)
-  IndexList(std::initializer_list<Index> indices) : indices_(indices) {}
-
-  template <class List>
-    requires std::integral<std::remove_cvref_t<decltype(std::declval<const List&>()[0])>> &&
-             requires(const List& list) { list.size(); }
-  IndexList(const List& list) {
-    for (decltype(list.size()) k = 0; k < list.size(); ++k)
-      indices_.push_back(static_cast<Index>(list[k]));
-  }
-  // NOLINTEND(*-explicit-*)
-
-  [[nodiscard]] Index size() const { return std::ssize(indices_); }
-  Index operator[](Index k) const { return indices_[detail::to_size(k)]; }
-
- private:
-  std::vector<Index> indices_;
-};
-
-namespace detail {
+namespace pleach::detail {
 
 /// A map from a view's positions to those of what it views. Copies share the list.
 class Selection {
@@ -143,5 +116,4 @@ inline Selection checked_selection(std::string_view operation, std::string_view 
           }};
 }
 
-}  // namespace detail
-}  // namespace pleach
+}  // namespace pleach::detail

@@ -3,6 +3,7 @@
 
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
+#include <pleach/core/index_list.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/kernel.hpp>
@@ -114,9 +115,8 @@ class KernelMatrix {
 
   /// This rank's rows of the listed columns, which are numbered across all ranks and must be the
   /// same on each. Collective.
-  [[nodiscard]] Matrix<S> take_cols(const Indices& list) const {
-    comm_.require_same("take_cols", "the list",
-                       std::span(list.data(), detail::to_size(list.size())));
+  [[nodiscard]] Matrix<S> take_cols(const IndexList& list) const {
+    comm_.require_same("take_cols", "the list", list.span());
     Indices points(list.size());
     Indices shown(list.size());
     for (Index j = 0; j < list.size(); ++j) {
