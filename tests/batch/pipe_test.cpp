@@ -45,8 +45,3 @@ TEST_CASE("a pipe yields values, never expressions", "[pipe]") {
   STATIC_REQUIRE(std::input_iterator<decltype(batches.begin())>);
   CHECK(pl::concat(batches) == Eigen::Vector4d(0, 0, 2, 2));
 }
-
-TEST_CASE("joining passes over empty items", "[pipe]") {
-  using Lists = std::vector<std::vector<int>>;
-  CHECK(collected(pl::detail::join(Lists{{}, {1, 2}, {}, {}, {3}, {}})) == std::vector{1, 2, 3});
-}

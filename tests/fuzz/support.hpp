@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
+#include <pleach/io/array.hpp>
 #include <pleach/io/input.hpp>
 
 #include <cstddef>
@@ -30,4 +31,17 @@ void try_parser(const std::uint8_t* data, std::size_t size, Parse parse) {
 /// Stops the fuzzer at a broken invariant.
 inline void insist(bool condition) {
   if (!condition) std::abort();
+}
+
+/// Reads the array behind a header as floats and as integers. Each must have the header's size.
+template <class ReadHeader>
+void try_array_parser(const std::uint8_t* data, std::size_t size, ReadHeader read_header) {
+  const auto read_as = [&]<class S>(S /*scalar*/) {
+    try_parser(data, size, [&](pleach::detail::Input& input) {
+      const pleach::detail::ArrayHeader header = read_header(input);
+      insist(pleach::detail::read_array<S>(input, header).size() == header.size());
+    });
+  };
+  read_as(float{});
+  read_as(std::int32_t{});
 }

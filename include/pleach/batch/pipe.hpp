@@ -153,40 +153,6 @@ struct LimitCursor {
   }
 };
 
-/// The items of each of a range's items, which must be a std::vector or the like.
-template <class R>
-class JoinCursor {
- public:
-  explicit JoinCursor(R& range) : outer_(range) { fill(); }
-
-  [[nodiscard]] bool done() const { return outer_.done(); }
-  [[nodiscard]] decltype(auto) get() const { return inner_[next_]; }
-  void advance() {
-    if (++next_ < inner_.size()) return;
-    outer_.advance();
-    fill();
-  }
-
- private:
-  void fill() {
-    for (next_ = 0; !outer_.done(); outer_.advance()) {
-      inner_ = outer_.get();
-      if (!inner_.empty()) return;
-    }
-  }
-
-  RangeCursor<R> outer_;
-  ItemOf<R> inner_;
-  std::size_t next_ = 0;
-};
-
-/// The pipe of all the items in a range of std::vectors.
-template <Range R>
-auto join(R&& range) {
-  return Pipe([]<class Held>(Held& held) { return JoinCursor<Held>(held); },
-              std::forward<R>(range));
-}
-
 }  // namespace detail
 
 /// The endless range `f(0), f(1), ...`.

@@ -77,9 +77,7 @@ class KernelMatrix {
   /// The product with a vector or a matrix. V and the result are in the CPU's memory.
   template <Dense Right>
   friend detail::ShapedLike<S, Right> operator*(const KernelMatrix& matrix, const Right& V) {
-    detail::require(V.rows() == matrix.cols(),
-                    "product: a {} x {} kernel matrix times a {} x {} matrix", matrix.rows(),
-                    matrix.cols(), V.rows(), V.cols());
+    detail::require_product("kernel matrix", matrix, V);
     return matrix.product(V.template cast<S>());
   }
 

@@ -218,9 +218,7 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   /// The product with a vector or a matrix, evaluated at once, so V may be what it is assigned to.
   template <Dense Right>
   friend detail::ShapedLike<S, Right> operator*(const KernelMatrix& matrix, const Right& V) {
-    detail::require(V.rows() == matrix.cols(),
-                    "product: a {} x {} kernel matrix times a {} x {} matrix", matrix.rows(),
-                    matrix.cols(), V.rows(), V.cols());
+    detail::require_product("kernel matrix", matrix, V);
     return matrix.product(V.template cast<S>());
   }
 
@@ -228,9 +226,7 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   template <Dense Left>
   friend Eigen::Matrix<S, Left::RowsAtCompileTime == 1 ? 1 : Eigen::Dynamic, Eigen::Dynamic>
   operator*(const Left& U, const KernelMatrix& matrix) {
-    detail::require(U.cols() == matrix.rows(),
-                    "product: a {} x {} matrix times a {} x {} kernel matrix", U.rows(), U.cols(),
-                    matrix.rows(), matrix.cols());
+    detail::require_product("kernel matrix", U, matrix);
     return matrix.transpose().product(U.transpose().template cast<S>()).transpose();
   }
 

@@ -156,6 +156,13 @@ auto square_operator(std::string_view operation, const A& a) {
 template <class S, class B>
 using ShapedLike = std::conditional_t<B::ColsAtCompileTime == 1, Vector<S>, Matrix<S>>;
 
+/// Fails unless the shapes multiply. `name` is what to call the factor that is not Eigen's.
+template <class A, class B>
+void require_product(std::string_view name, const A& a, const B& b) {
+  require(a.cols() == b.rows(), "product: a {} x {} {} times a {} x {} {}", a.rows(), a.cols(),
+          Dense<A> ? "matrix" : name, b.rows(), b.cols(), Dense<B> ? "matrix" : name);
+}
+
 /// Fails unless B is finite and has the operator's `rows`.
 template <class S>
 void check_columns(std::string_view operation, std::string_view name, const Matrix<S>& B,
