@@ -43,7 +43,6 @@ class Stacked {
     using iterator_concept = std::forward_iterator_tag;
 
     Iterator() = default;
-    Iterator(const Stacked& stacked, Index i) : stacked_(&stacked), i_(i) {}
 
     T operator*() const { return (*stacked_)[i_]; }
     Iterator& operator++() { return ++i_, *this; }
@@ -51,6 +50,10 @@ class Stacked {
     friend bool operator==(Iterator, Iterator) = default;
 
    private:
+    friend Stacked;
+
+    Iterator(const Stacked& stacked, Index i) : stacked_(&stacked), i_(i) {}
+
     const Stacked* stacked_ = nullptr;
     Index i_ = 0;
   };

@@ -58,6 +58,12 @@ inline constexpr std::size_t default_memory_budget = std::size_t{1} << 30U;
 
 namespace detail {
 
+/// The first parameter of a constructor that only the library calls, where no other is of a type
+/// in `detail`.
+struct Internal {
+  explicit Internal() = default;
+};
+
 /// A `false` that a static_assert sees only when its branch is instantiated.
 template <class...>
 inline constexpr bool always_false = false;

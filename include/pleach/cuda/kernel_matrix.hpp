@@ -33,7 +33,7 @@ class KernelMatrix {
 
   /// For `cuda::kernel_matrix`. `x2` is null for a symmetric matrix.
   KernelMatrix(const K& kernel, const Matrix<S>& x1, const Matrix<S>* x2,
-               detail::gpu::Features features = {})
+               detail::gpu::Features features)
       : host_(x2 != nullptr ? pleach::kernel_matrix(kernel, x1, *x2)
                             : pleach::kernel_matrix(kernel, x1)),
         device_("cuda::kernel_matrix"),
@@ -184,7 +184,7 @@ class KernelMatrix {
 template <class Device = detail::gpu::Runtime, class K, Dense X>
 auto kernel_matrix(K kernel, const X& x) {
   using S = detail::EngineScalar<typename X::Scalar>;
-  return KernelMatrix<K, S, Device>(kernel, x.template cast<S>(), nullptr);
+  return KernelMatrix<K, S, Device>(kernel, x.template cast<S>(), nullptr, {});
 }
 
 /// The matrix of `kernel(x1.row(i), x2.row(j))`, likewise.
@@ -192,7 +192,7 @@ template <class Device = detail::gpu::Runtime, class K, Dense X1, Dense X2>
 auto kernel_matrix(K kernel, const X1& x1, const X2& x2) {
   using S = detail::EngineScalar<std::common_type_t<typename X1::Scalar, typename X2::Scalar>>;
   const Matrix<S> across = x2.template cast<S>();
-  return KernelMatrix<K, S, Device>(kernel, x1.template cast<S>(), &across);
+  return KernelMatrix<K, S, Device>(kernel, x1.template cast<S>(), &across, {});
 }
 
 }  // namespace pleach::cuda

@@ -171,8 +171,6 @@ class Loader<B>::Iterator {
   using value_type = B;
   using difference_type = std::ptrdiff_t;
 
-  explicit Iterator(Loader& loader) : loader_(&loader) { start(); }
-
   B operator*() const {
     mark_served();
     return loader_->batch_at(*order_, at_.row);
@@ -193,6 +191,10 @@ class Loader<B>::Iterator {
   bool operator==(std::default_sentinel_t /*end*/) const { return !loader_->has_batch(at_.row); }
 
  private:
+  friend Loader;
+
+  explicit Iterator(Loader& loader) : loader_(&loader) { start(); }
+
   void start() {
     at_ = loader_->at_;
     order_ = std::make_shared<const Indices>(loader_->order_of(at_.epoch));

@@ -35,6 +35,12 @@ struct Splits {
 template <class T>
 Splits(T, T, T) -> Splits<T>;
 
+class SplitSize;
+
+namespace detail {
+inline std::vector<Index> part_sizes(Index n, std::span<const SplitSize> sizes);
+}  // namespace detail
+
 /// The size of one part of a split: a count of rows, a fraction of all rows, or `remaining`.
 class SplitSize {
  public:
@@ -47,15 +53,14 @@ class SplitSize {
   constexpr SplitSize(Number size)
       : size_(static_cast<double>(size)), is_fraction_(std::is_floating_point_v<Number>) {}
 
+ private:
+  friend std::vector<Index> detail::part_sizes(Index n, std::span<const SplitSize> sizes);
+
   /// The rows that it asks for out of n, unrounded; nothing for `remaining`.
   [[nodiscard]] constexpr std::optional<double> of(Index n) const {
     return size_ && is_fraction_ ? *size_ * static_cast<double>(n) : size_;
   }
 
-  /// Whether it is a fraction.
-  [[nodiscard]] constexpr bool is_fraction() const { return is_fraction_; }
-
- private:
   std::optional<double> size_;
   bool is_fraction_ = false;
 };
@@ -83,7 +88,7 @@ inline std::vector<Index> part_sizes(Index n, std::span<const SplitSize> sizes) 
     const double unit = size.of(1).value_or(0);
     require_nonnegative("split", "a size", unit);
     asked += size.of(n).value_or(0);
-    if (size.is_fraction()) slack = 1e-6 * rows;
+    if (size.is_fraction_) slack = 1e-6 * rows;
     if (!size.of(n)) ++open;
   }
   require(!sizes.empty() && open <= 1,

@@ -101,7 +101,7 @@ class Posterior {
     double value = -c / 2 * (log_det.value() + (n * std::log(2 * std::numbers::pi)));
     for (Index j = 0; j < Y_.cols(); ++j) value -= dot(Y_, weights_, j) / 2;
 
-    Likelihood result{{value, c / 2 * log_det.standard_error(),
+    Likelihood result{{Internal{}, value, c / 2 * log_det.standard_error(),
                        log_det.converged() && (converged() || jitter() > 0), log_det.jitter()}};
     if (add) {
       result.by_noise =

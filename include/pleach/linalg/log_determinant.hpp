@@ -18,7 +18,8 @@ class Estimate {
   Estimate() = default;
 
   /// Made by `log_determinant` and by a Gaussian process's likelihood.
-  Estimate(double value, double standard_error, bool converged, double jitter)
+  Estimate(detail::Internal /*tag*/, double value, double standard_error, bool converged,
+           double jitter)
       : value_(value), standard_error_(standard_error), jitter_(jitter), converged_(converged) {}
 
   /// The number itself.
@@ -62,14 +63,14 @@ ProbedDeterminant<S> probe_determinant(Solver<S>& solver) {
       for (Index j = 0; j < count; ++j) terms[j] = result.quadratures[to_size(j)].of_logarithm();
       const double mean = terms.mean();
       const double variance = (terms.array() - mean).square().mean();
-      return {{solver.preconditioner()->log_determinant() + mean,
+      return {{Internal{}, solver.preconditioner()->log_determinant() + mean,
                std::sqrt(variance / static_cast<double>(count - 1)),
                result.worst() <= solver.quadrature_tolerance(), 0},
               std::move(probes),
               std::move(result.solution)};
     }
   }
-  return {{solver.cholesky()->log_determinant(), 0, true, solver.cholesky()->jitter()}};
+  return {{Internal{}, solver.cholesky()->log_determinant(), 0, true, solver.cholesky()->jitter()}};
 }
 
 }  // namespace detail

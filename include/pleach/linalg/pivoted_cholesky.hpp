@@ -19,7 +19,7 @@ template <class S>
 class PivotedCholesky {
  public:
   /// Made by `pivoted_cholesky`.
-  PivotedCholesky(Matrix<S> factor, Indices pivots, double trace_error)
+  PivotedCholesky(detail::Internal /*tag*/, Matrix<S> factor, Indices pivots, double trace_error)
       : factor_(std::move(factor)), pivots_(std::move(pivots)), trace_error_(trace_error) {}
 
   /// L, with a row for each row of A.
@@ -66,7 +66,7 @@ auto pivoted_cholesky(const A& a, const PivotedCholeskyOptions& options = {}) {
   detail::PivotSampler<S> sampler(erased, Vector<S>::Zero(erased.rows),
                                   Vector<double>::Ones(erased.rows), options.tolerance * trace,
                                   options);
-  return PivotedCholesky<S>(std::move(sampler.factor),
+  return PivotedCholesky<S>(detail::Internal{}, std::move(sampler.factor),
                             Eigen::Map<const Indices>(sampler.pivots.data(), sampler.rank()),
                             detail::summed(sharding, sampler.residual.sum()));
 }

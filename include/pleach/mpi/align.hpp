@@ -108,7 +108,8 @@ template <class X, class Y, detail::NotOptions<AlignOptions> Cost>
   auto source = detail::fetch(ranks, detail::batch_of(my_x), sources, pairs.rows);
   auto target =
       detail::fetch(ranks, detail::batch_of(my_y), plan.cost().targets().shards, pairs.cols);
-  return Aligned(std::move(source), std::move(target), std::move(pairs), status);
+  return Aligned(detail::Internal{}, std::move(source), std::move(target), std::move(pairs),
+                 status);
 }
 
 /// The same with the squared distance for the cost.

@@ -38,7 +38,8 @@ class KernelMatrix {
   using Scalar = S;
 
   /// For `mpi::kernel_matrix`. `x2` is null for a symmetric matrix.
-  KernelMatrix(MPI_Comm comm, const K& kernel, Matrix<S> x1, const Matrix<S>* x2)
+  KernelMatrix(detail::Internal /*tag*/, MPI_Comm comm, const K& kernel, Matrix<S> x1,
+               const Matrix<S>* x2)
       : comm_("mpi::kernel_matrix", comm),
         down_(comm_, "mpi::kernel_matrix", x2 ? "x1" : "x", std::move(x1)),
         across_(x2 ? Points(comm_, "mpi::kernel_matrix", "x2", *x2) : down_),
@@ -302,7 +303,7 @@ class KernelMatrix {
 template <class K, Dense X>
 auto kernel_matrix(MPI_Comm comm, K kernel, const X& my_x) {
   using S = detail::EngineScalar<typename X::Scalar>;
-  return KernelMatrix<K, S>(comm, kernel, my_x.template cast<S>(), nullptr);
+  return KernelMatrix<K, S>(detail::Internal{}, comm, kernel, my_x.template cast<S>(), nullptr);
 }
 
 /// The matrix of `kernel` on two sets of points, each of which is shared out in its own way.
@@ -310,7 +311,7 @@ template <class K, Dense X1, Dense X2>
 auto kernel_matrix(MPI_Comm comm, K kernel, const X1& my_x1, const X2& my_x2) {
   using S = detail::EngineScalar<std::common_type_t<typename X1::Scalar, typename X2::Scalar>>;
   const Matrix<S> x2 = my_x2.template cast<S>();
-  return KernelMatrix<K, S>(comm, kernel, my_x1.template cast<S>(), &x2);
+  return KernelMatrix<K, S>(detail::Internal{}, comm, kernel, my_x1.template cast<S>(), &x2);
 }
 
 }  // namespace pleach::mpi

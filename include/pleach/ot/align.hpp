@@ -80,7 +80,8 @@ class Aligned {
   Aligned() = default;
 
   /// These come from `align` and `aligned`.
-  Aligned(Source source, Target target, Pairs pairs, const SinkhornStatus& status)
+  Aligned(detail::Internal /*tag*/, Source source, Target target, Pairs pairs,
+          const SinkhornStatus& status)
       : batches_(std::move(source), std::move(target)), pairs_(std::move(pairs)), status_(status) {}
 
   /// The number of pairs.
@@ -222,7 +223,8 @@ template <class X, class Y>
 auto gather(const X& x, const Y& y, Pairing pairing) {
   auto source = pleach::take(batch_of(x), pairing.pairs.rows);
   auto target = pleach::take(batch_of(y), pairing.pairs.cols);
-  return Aligned(std::move(source), std::move(target), std::move(pairing.pairs), pairing.status);
+  return Aligned(Internal{}, std::move(source), std::move(target), std::move(pairing.pairs),
+                 pairing.status);
 }
 
 }  // namespace detail

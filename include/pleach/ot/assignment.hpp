@@ -34,7 +34,7 @@ struct AssignmentOptions {
 class Assignment {
  public:
   /// Assignments come from `assignment`.
-  Assignment(Indices rows, Indices cols, double total_cost)
+  Assignment(detail::Internal /*tag*/, Indices rows, Indices cols, double total_cost)
       : rows_(std::move(rows)), cols_(std::move(cols)), total_cost_(total_cost) {}
 
   /// The sources: all of them, unless there are fewer targets.
@@ -80,13 +80,13 @@ class Assigner {
       total += at(i, partners[i]);
       owners[partners[i]] = rows[i] = i;
     }
-    if (!transposed_) return {std::move(rows), std::move(partners), total};
+    if (!transposed_) return {Internal{}, std::move(rows), std::move(partners), total};
     for (Index j = 0, k = 0; j < shape_.cols; ++j) {
       if (owners[j] < 0) continue;
       rows[k] = j;
       cols[k++] = owners[j];
     }
-    return {std::move(rows), std::move(cols), total};
+    return {Internal{}, std::move(rows), std::move(cols), total};
   }
 
  private:
