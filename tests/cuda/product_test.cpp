@@ -88,6 +88,11 @@ TEST_CASE("conjugate gradients run on the device's products", "[cuda]") {
   CHECK(fit.iterations() < 10);
   const MatrixXd X = widened(fit.solution());
   CHECK(matrix_error(times(rbf_entries(x, x), X) + (0.1 * X), widened(B)) < 2e-4);
+
+  // The budget holds 20 columns, and building a preconditioner may take twice its factor.
+  CHECK(fit.preconditioner_rank() > 10);
+  const auto thrifty = pl::solve(K.with_memory_budget(sizeof(float) * 150 * 20), B);
+  CHECK(thrifty.preconditioner_rank() == 10);
 }
 
 TEST_CASE("a kernel matrix on a device checks its input", "[cuda]") {

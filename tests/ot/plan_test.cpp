@@ -58,6 +58,7 @@ TEMPLATE_TEST_CASE("a plan's sums are those of its matrix", "[ot]", float, doubl
   CHECK(relative_error(plan.row_marginal(), row_sums) < tolerance);
   CHECK(relative_error(plan.col_marginal(), col_sums) < tolerance);
   CHECK(relative_error(plan.apply(y), p * wide(y)) < tolerance);
+  CHECK(plan.apply(Eigen::VectorXd::Ones(75))[7] == Approx(row_sums[7]).epsilon(10 * tolerance));
   CHECK(relative_error(plan.apply_transpose(x), p.transpose() * wide(x)) < tolerance);
   CHECK(relative_error(row_sums.asDiagonal() * wide(plan.barycentric_map()), p * wide(y)) <
         tolerance);

@@ -73,6 +73,10 @@ inline constexpr bool always_false = false;
 template <class T, class Parameter>
 using Deferred = std::conditional_t<always_false<Parameter>, void, T>;
 
+/// A vector if B is one at compile time, and a matrix otherwise.
+template <class S, class B>
+using ShapedLike = std::conditional_t<B::ColsAtCompileTime == 1, Vector<S>, Matrix<S>>;
+
 PLEACH_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 PLEACH_HOST_DEVICE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 

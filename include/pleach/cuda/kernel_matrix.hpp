@@ -14,6 +14,7 @@
 #include <Eigen/Core>
 
 #include <algorithm>
+#include <cstddef>
 #include <memory>
 #include <numeric>
 #include <type_traits>
@@ -73,6 +74,16 @@ class KernelMatrix {
   [[nodiscard]] KernelMatrix add_noise(const Variances& variances) const {
     return with_noise_of(host_.add_noise(variances));
   }
+
+  /// The bytes of the CPU's memory that a solver may spend on its behalf: 1 GiB unless set.
+  [[nodiscard]] KernelMatrix with_memory_budget(std::size_t bytes) const {
+    KernelMatrix view = *this;
+    view.host_ = host_.with_memory_budget(bytes);
+    return view;
+  }
+
+  /// What `with_memory_budget` set.
+  [[nodiscard]] std::size_t memory_budget() const { return host_.memory_budget(); }
 
   /// The product with a vector or a matrix. V and the result are in the CPU's memory.
   template <Dense Right>

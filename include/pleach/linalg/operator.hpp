@@ -152,10 +152,6 @@ auto square_operator(std::string_view operation, const A& a) {
   return erased;
 }
 
-/// A vector if B is one at compile time, and a matrix otherwise.
-template <class S, class B>
-using ShapedLike = std::conditional_t<B::ColsAtCompileTime == 1, Vector<S>, Matrix<S>>;
-
 /// Fails unless the shapes multiply. `name` is what to call the factor that is not Eigen's.
 template <class A, class B>
 void require_product(std::string_view name, const A& a, const B& b) {

@@ -61,13 +61,13 @@ class Plan : public detail::PlanSummary {
 
   /// P v, where v has a row for each of this rank's targets. Collective.
   template <Dense V>
-  [[nodiscard]] Matrix<S> apply(const V& v) const {
+  [[nodiscard]] detail::ShapedLike<S, V> apply(const V& v) const {
     return weighted_means("Plan::apply", v.template cast<double>(), solution().row_mass);
   }
 
   /// P' u, where u has a row for each of this rank's sources. Collective.
   template <Dense U>
-  [[nodiscard]] Matrix<S> apply_transpose(const U& u) const {
+  [[nodiscard]] detail::ShapedLike<S, U> apply_transpose(const U& u) const {
     const Eigen::MatrixXd mine = comm().template checked_rows<double>(
         "Plan::apply_transpose", "the matrix", u.template cast<double>(), rows());
     Eigen::MatrixXd sum = Eigen::MatrixXd::Zero(cols(), mine.cols());
@@ -89,7 +89,7 @@ class Plan : public detail::PlanSummary {
 
   /// The same for any values with a row for each of this rank's targets. Collective.
   template <Dense V>
-  [[nodiscard]] Matrix<S> barycentric_map(const V& v) const {
+  [[nodiscard]] detail::ShapedLike<S, V> barycentric_map(const V& v) const {
     return weighted_means("Plan::barycentric_map", v.template cast<double>(),
                           Eigen::VectorXd::Ones(rows()));
   }

@@ -117,16 +117,16 @@ class Plan : public detail::PlanSummary {
     return visit([](const auto& rows) { return rows.template dense<S>(); });
   }
 
-  /// P v, for a v with a row for each target.
+  /// P v, for a v with a row for each target. A vector gives a vector.
   template <Dense V>
-  [[nodiscard]] Matrix<S> apply(const V& v) const {
+  [[nodiscard]] detail::ShapedLike<S, V> apply(const V& v) const {
     const Matrix<S> values = checked("Plan::apply", v, cols(), "targets");
     return visit([&](const auto& rows) { return rows.apply(values, false); });
   }
 
   /// P' u, for a u with a row for each source.
   template <Dense U>
-  [[nodiscard]] Matrix<S> apply_transpose(const U& u) const {
+  [[nodiscard]] detail::ShapedLike<S, U> apply_transpose(const U& u) const {
     const Matrix<S> values = checked("Plan::apply_transpose", u, rows(), "sources");
     return visit([&](const auto& rows) { return rows.apply_transpose(values); });
   }
@@ -140,7 +140,7 @@ class Plan : public detail::PlanSummary {
 
   /// The same for any values with a row for each target.
   template <Dense V>
-  [[nodiscard]] Matrix<S> barycentric_map(const V& v) const {
+  [[nodiscard]] detail::ShapedLike<S, V> barycentric_map(const V& v) const {
     const Matrix<S> values = checked("Plan::barycentric_map", v, cols(), "targets");
     return visit([&](const auto& rows) { return rows.apply(values, true); });
   }
