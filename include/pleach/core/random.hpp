@@ -81,20 +81,20 @@ Matrix<S> draw_matrix(std::string_view operation, Key key, Index rows, Index col
 
 /// A matrix of independent draws, uniform on [0, 1).
 template <class S = double>
-Matrix<S> uniform(Key key, Index rows, Index cols = 1) {
+[[nodiscard]] Matrix<S> uniform(Key key, Index rows, Index cols = 1) {
   return detail::draw_matrix<S>("uniform", key, rows, cols,
                                 [](Random& random) { return random.uniform<S>(); });
 }
 
 /// A matrix of independent standard normal draws.
 template <class S = double>
-Matrix<S> normal(Key key, Index rows, Index cols = 1) {
+[[nodiscard]] Matrix<S> normal(Key key, Index rows, Index cols = 1) {
   return detail::draw_matrix<S>("normal", key, rows, cols,
                                 [](Random& random) { return random.normal(); });
 }
 
 /// 0, ..., n - 1 in a uniformly random order.
-inline Indices permutation(Key key, Index n) {
+[[nodiscard]] inline Indices permutation(Key key, Index n) {
   detail::require(n >= 0, "permutation: the size {} is negative", n);
   Random random(key);
   Indices order(n);

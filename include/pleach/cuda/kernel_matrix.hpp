@@ -193,14 +193,14 @@ class KernelMatrix {
 /// The symmetric matrix of `kernel` on the rows of x, which it copies to the current GPU. It throws
 /// as `pleach::kernel_matrix` does, and if there is no GPU.
 template <class Device = detail::gpu::Runtime, class K, Dense X>
-auto kernel_matrix(K kernel, const X& x) {
+[[nodiscard]] auto kernel_matrix(K kernel, const X& x) {
   using S = detail::EngineScalar<typename X::Scalar>;
   return KernelMatrix<K, S, Device>(kernel, x.template cast<S>(), nullptr, {});
 }
 
 /// The matrix of `kernel(x1.row(i), x2.row(j))`, likewise.
 template <class Device = detail::gpu::Runtime, class K, Dense X1, Dense X2>
-auto kernel_matrix(K kernel, const X1& x1, const X2& x2) {
+[[nodiscard]] auto kernel_matrix(K kernel, const X1& x1, const X2& x2) {
   using S = detail::EngineScalar<std::common_type_t<typename X1::Scalar, typename X2::Scalar>>;
   const Matrix<S> across = x2.template cast<S>();
   return KernelMatrix<K, S, Device>(kernel, x1.template cast<S>(), &across, {});

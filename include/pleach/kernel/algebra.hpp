@@ -146,14 +146,14 @@ Scaled<K> operator*(K kernel, double scale) {
 /// `kernel` applied to these columns of the points, in this order. Its lengthscales, and any
 /// restriction inside it, count the chosen columns.
 template <Kernel K>
-OnColumns<K> on_columns(K kernel, std::vector<Index> columns) {
+[[nodiscard]] OnColumns<K> on_columns(K kernel, std::vector<Index> columns) {
   return {{std::move(columns)}, std::move(kernel)};
 }
 
 /// The kernel with entries `kernel(x_i, y_j) tasks(a, b)` at row `i tasks.rows() + a` and column
 /// `j tasks.cols() + b`.
 template <Kernel K, Dense Tasks>
-Multitask<K> multitask(K kernel, const Tasks& tasks) {
+[[nodiscard]] Multitask<K> multitask(K kernel, const Tasks& tasks) {
   return {std::move(kernel), tasks.template cast<double>()};
 }
 

@@ -85,7 +85,7 @@ struct Radial {
 /// The kernel `profile(r^2)`, for a function that is generic in its scalar:
 /// `radial([](auto r2) { return 1 / (1 + r2); }, 0.5)`.
 template <class Profile>
-Radial<Profile> radial(Profile profile, Lengthscale lengthscale = {}) {
+[[nodiscard]] Radial<Profile> radial(Profile profile, Lengthscale lengthscale = {}) {
   return {std::move(lengthscale), {std::move(profile)}};
 }
 

@@ -70,7 +70,7 @@ inline constexpr detail::MakeKernelMatrix kernel_matrix{};
 /// alone, with that column's lengthscales.
 template <class K, Dense X, Dense... X2>
   requires(sizeof...(X2) <= 1)
-auto kernel_matrices_by_column(const K& kernel, const X& x1, const X2&... x2) {
+[[nodiscard]] auto kernel_matrices_by_column(const K& kernel, const X& x1, const X2&... x2) {
   (detail::require(x1.cols() == x2.cols(),
                    "kernel_matrices_by_column: x1 has {} columns, but x2 has {}", x1.cols(),
                    x2.cols()),

@@ -230,7 +230,7 @@ class Cholesky {
 /// Factorises a symmetric positive definite operator. If it is singular to working precision, the
 /// least jitter that serves (to a factor of ten) is added and reported. Throws if none serves.
 template <class A>
-auto cholesky(const A& a, const CholeskyOptions& options = {}) {
+[[nodiscard]] auto cholesky(const A& a, const CholeskyOptions& options = {}) {
   const auto erased = detail::square_operator("cholesky", a);
   return Cholesky<typename A::Scalar>(
       erased.operation, erased.algebra, [&] { return detail::entries_of(erased); }, options);

@@ -77,7 +77,7 @@ ProbedDeterminant<S> probe_determinant(Solver<S>& solver) {
 
 /// log det A for a symmetric positive definite LinearOperator. The same key gives the same bits.
 template <class A>
-Estimate log_determinant(const A& a, const SolveOptions& options = {}) {
+[[nodiscard]] Estimate log_determinant(const A& a, const SolveOptions& options = {}) {
   detail::Solver solver(detail::square_operator("log_determinant", a), options, options.probes);
   return detail::probe_determinant(solver).estimate;
 }

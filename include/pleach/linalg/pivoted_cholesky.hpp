@@ -44,7 +44,7 @@ class PivotedCholesky {
 /// A low-rank approximation of a symmetric positive semidefinite operator, from its diagonal and
 /// about `max_rank` of its columns. It stops early at the numerical rank, and adds no jitter.
 template <class A>
-auto pivoted_cholesky(const A& a, const PivotedCholeskyOptions& options = {}) {
+[[nodiscard]] auto pivoted_cholesky(const A& a, const PivotedCholeskyOptions& options = {}) {
   using S = typename A::Scalar;
   const auto erased = detail::square_operator("pivoted_cholesky", a);
   const Sharding& sharding = erased.sharding;

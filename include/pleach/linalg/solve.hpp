@@ -96,7 +96,7 @@ pleach::Solution<X> solve_erased(const SquareOperator<S>& A, Matrix<S> B, Matrix
 /// Solves A X = B for a symmetric positive definite LinearOperator, in the operator's scalar.
 /// Not converging is no error: the result says so, and gives the true residual.
 template <class A, Dense B>
-auto solve(const A& a, const B& b, const SolveOptions& options = {}) {
+[[nodiscard]] auto solve(const A& a, const B& b, const SolveOptions& options = {}) {
   const auto erased = detail::square_operator("solve", a);
   using S = typename A::Scalar;
   return detail::solve_erased<detail::ShapedLike<S, B>, S>(erased, b.template cast<S>(), nullptr,
@@ -105,7 +105,8 @@ auto solve(const A& a, const B& b, const SolveOptions& options = {}) {
 
 /// The same, from a guess at the solution.
 template <class A, Dense B, Dense Start>
-auto solve(const A& a, const B& b, const Start& start, const SolveOptions& options = {}) {
+[[nodiscard]] auto solve(const A& a, const B& b, const Start& start,
+                         const SolveOptions& options = {}) {
   const auto erased = detail::square_operator("solve", a);
   using S = typename A::Scalar;
   Matrix<S> guess = start.template cast<S>();

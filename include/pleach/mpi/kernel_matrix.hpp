@@ -301,14 +301,14 @@ class KernelMatrix {
 /// The symmetric matrix of `kernel` on the rows that each rank passes, which may be none. Every
 /// rank of `comm` must call it, with the same kernel.
 template <class K, Dense X>
-auto kernel_matrix(MPI_Comm comm, K kernel, const X& my_x) {
+[[nodiscard]] auto kernel_matrix(MPI_Comm comm, K kernel, const X& my_x) {
   using S = detail::EngineScalar<typename X::Scalar>;
   return KernelMatrix<K, S>(detail::Internal{}, comm, kernel, my_x.template cast<S>(), nullptr);
 }
 
 /// The matrix of `kernel` on two sets of points, each of which is shared out in its own way.
 template <class K, Dense X1, Dense X2>
-auto kernel_matrix(MPI_Comm comm, K kernel, const X1& my_x1, const X2& my_x2) {
+[[nodiscard]] auto kernel_matrix(MPI_Comm comm, K kernel, const X1& my_x1, const X2& my_x2) {
   using S = detail::EngineScalar<std::common_type_t<typename X1::Scalar, typename X2::Scalar>>;
   const Matrix<S> x2 = my_x2.template cast<S>();
   return KernelMatrix<K, S>(detail::Internal{}, comm, kernel, my_x1.template cast<S>(), &x2);

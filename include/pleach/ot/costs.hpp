@@ -167,7 +167,7 @@ class CostMatrix {
 
 /// Marks a matrix as costs, not points: `sinkhorn(cost_matrix(C))`.
 template <Dense C>
-CostMatrix<detail::EngineScalar<typename C::Scalar>> cost_matrix(const C& costs) {
+[[nodiscard]] CostMatrix<detail::EngineScalar<typename C::Scalar>> cost_matrix(const C& costs) {
   return CostMatrix<detail::EngineScalar<typename C::Scalar>>(costs);
 }
 

@@ -151,7 +151,7 @@ Eigen::VectorXd to_weights(const Values& values) {
 /// The points with a weight each: an Eigen vector or a container of numbers. Weights may be zero,
 /// and are not normalised.
 template <class X, class Weights>
-auto weighted(X&& points, const Weights& weights) {
+[[nodiscard]] auto weighted(X&& points, const Weights& weights) {
   auto measure = detail::to_measure(std::forward<X>(points));
   measure.weights = detail::to_weights(weights);
   return measure;
@@ -160,7 +160,7 @@ auto weighted(X&& points, const Weights& weights) {
 /// The points with a class each, so that only points of the same class are paired. The labels are
 /// a container of numbers or enums, or an Eigen matrix with a row for each point (one-hot, say).
 template <class X, class Labels>
-auto labelled(X&& points, const Labels& labels) {
+[[nodiscard]] auto labelled(X&& points, const Labels& labels) {
   auto measure = detail::to_measure(std::forward<X>(points));
   measure.labels = detail::per_point(labels, pleach::batch_size(measure.points));
   return measure;
