@@ -30,6 +30,7 @@ namespace pleach {
 template <class T>
 class Stacked {
  public:
+  /// The type of an element.
   using value_type = T;
 
   /// Yields elements by value.
@@ -191,6 +192,7 @@ class Stacked {
   detail::Extra<T> extra_;
 };
 
+/// The children are the columns, under the names that T gives its own.
 template <class T>
 struct TreeTraits<Stacked<T>> {
   static constexpr bool is_record = detail::kind_of<T> == detail::Kind::record;
@@ -228,6 +230,7 @@ struct TreeTraits<Stacked<T>> {
   }
 };
 
+/// An element is a T.
 template <class T>
 struct BatchTraits<Stacked<T>> {
   static Index size(const Stacked<T>& stacked) {

@@ -30,8 +30,10 @@ struct TreeTraits;
 /// new one for each use, with `split` or `fold_in`. It is not for cryptography.
 class Key {
  public:
+  /// The same as `Key{0}`.
   constexpr Key() = default;
 
+  /// From a seed. Any will do: the draws of neighbouring seeds are unrelated.
   template <std::integral Seed>
   PLEACH_HOST_DEVICE constexpr explicit Key(Seed seed) : seed_(static_cast<std::uint64_t>(seed)) {}
 
@@ -54,6 +56,7 @@ class Key {
     return keys;
   }
 
+  /// Equal keys give equal draws.
   friend constexpr bool operator==(Key, Key) = default;
 
  private:

@@ -17,6 +17,7 @@ namespace pleach {
 /// A key's draws, one after another.
 class Random {
  public:
+  /// Ready for the first draw.
   PLEACH_HOST_DEVICE constexpr explicit Random(Key key) : counter_(detail::mix(key.seed())) {}
 
   /// 64 random bits.

@@ -13,8 +13,8 @@
 #define PLEACH_HOST_DEVICE
 #endif
 
-// These enclose host-and-device templates that the CPU engine also calls with packs. nvcc would
-// warn that packs are for the host only, though no device ever sees one.
+/// These enclose host-and-device templates that the CPU engine also calls with packs. nvcc would
+/// warn that packs are for the host only, though no device ever sees one.
 #ifdef __NVCC__
 #define PLEACH_BEGIN_GENERIC _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 20011, 20014")
 #define PLEACH_END_GENERIC _Pragma("nv_diagnostic pop")

@@ -210,6 +210,7 @@ struct TreeTraits<Dataset<Inputs, Outputs>> {
   }
 };
 
+/// Rows are taken from both halves alike. An element is an `Example`.
 template <class Inputs, class Outputs>
 struct BatchTraits<Dataset<Inputs, Outputs>> {
   using Data = Dataset<Inputs, Outputs>;

@@ -25,15 +25,15 @@ namespace pleach {
 
 /// A data set in MNIST's format.
 enum class MnistKind : std::uint8_t {
-  mnist,
-  fashion_mnist,
-  kmnist,
-  emnist_balanced,
-  emnist_byclass,
-  emnist_bymerge,
-  emnist_digits,
-  emnist_letters,
-  emnist_mnist,
+  mnist,            ///< Digits.
+  fashion_mnist,    ///< Ten kinds of clothing.
+  kmnist,           ///< Ten cursive Japanese characters.
+  emnist_balanced,  ///< Digits and letters, in 47 classes of one size.
+  emnist_byclass,   ///< Digits and letters of both cases, in 62 classes.
+  emnist_bymerge,   ///< The same in 47, with cases that look alike merged.
+  emnist_digits,    ///< Digits.
+  emnist_letters,   ///< 26 letters, with their cases merged.
+  emnist_mnist,     ///< Digits, as many as MNIST has.
 };
 
 namespace detail {

@@ -20,9 +20,11 @@ namespace pleach {
 /// ones from the end. Names match exactly or, failing that, in any ASCII letter case.
 class Column {
  public:
+  /// By position.
   template <std::integral I>
   Column(I position) : position_(static_cast<Index>(position)) {}
 
+  /// By name.
   template <class Text>
     requires std::is_convertible_v<const Text&, std::string_view>
   Column(const Text& name) : name_(std::string_view(name)) {}

@@ -19,37 +19,37 @@ namespace pleach {
 /// left + right.
 template <class Left, class Right>
 struct Sum {
-  Left left{};
-  Right right{};
+  Left left{};    ///< The first kernel.
+  Right right{};  ///< The second.
 };
 
 /// left * right, entry by entry.
 template <class Left, class Right>
 struct Product {
-  Left left{};
-  Right right{};
+  Left left{};    ///< The first kernel.
+  Right right{};  ///< The second.
 };
 
 /// scale * kernel.
 template <class Inner>
 struct Scaled {
-  double scale = 1;
-  Inner kernel{};
+  double scale = 1;  ///< A variance, not a standard deviation.
+  Inner kernel{};    ///< What is scaled.
 };
 
 /// A kernel that sees only some columns of the points. Make one with `on_columns`.
 template <class Inner>
 struct OnColumns {
-  Static<std::vector<Index>> columns{};
-  Inner kernel{};
+  Static<std::vector<Index>> columns{};  ///< From 0, in the order that the kernel sees them.
+  Inner kernel{};                        ///< Of those columns.
 };
 
 /// The Kronecker product of a kernel's matrix and `tasks`. A row point has `tasks.rows()` outputs,
 /// and a column point `tasks.cols()`. Make one with `multitask`.
 template <class Inner>
 struct Multitask {
-  Inner kernel{};
-  Eigen::MatrixXd tasks{};
+  Inner kernel{};           ///< Between points. It has one output.
+  Eigen::MatrixXd tasks{};  ///< Between outputs.
 };
 
 template <class Left, class Right>

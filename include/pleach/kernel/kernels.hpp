@@ -22,8 +22,9 @@ namespace pleach {
 
 /// exp(-r^2 / 2).
 struct Rbf {
-  Lengthscale lengthscale{};
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
 
+  /// The kernel at r^2.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& r2) {
     return exp(r2 / -2);
@@ -32,8 +33,9 @@ struct Rbf {
 
 /// exp(-r).
 struct Matern12 {
-  Lengthscale lengthscale{};
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
 
+  /// The kernel at r^2.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& r2) {
     return exp(-sqrt(r2));
@@ -42,8 +44,9 @@ struct Matern12 {
 
 /// (1 + s) exp(-s), with s = sqrt(3) r.
 struct Matern32 {
-  Lengthscale lengthscale{};
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
 
+  /// The kernel at r^2.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& r2) {
     const T s = sqrt(3 * r2);
@@ -53,8 +56,9 @@ struct Matern32 {
 
 /// (1 + s + s^2 / 3) exp(-s), with s = sqrt(5) r.
 struct Matern52 {
-  Lengthscale lengthscale{};
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
 
+  /// The kernel at r^2.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& r2) {
     const T s = sqrt(5 * r2);
@@ -64,22 +68,24 @@ struct Matern52 {
 
 /// (1 + r^2 / (2 alpha))^-alpha: a mixture of RBFs, which tends to one as alpha grows.
 struct RationalQuadratic {
-  Lengthscale lengthscale{};
-  double alpha = 1;
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
+  double alpha = 1;           ///< Positive. The smaller, the heavier the tail.
 
+  /// The kernel at r^2, with `shape` for alpha.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& r2, const T& shape) {
     return exp(-shape * log1p(r2 / (2 * shape)));
   }
 
+  /// Throws unless alpha is positive.
   void check() const { detail::require_positive("kernel_matrix", "alpha", alpha); }
 };
 
 /// A function of r^2 as a kernel. Make one with `radial`.
 template <class Profile>
 struct Radial {
-  Lengthscale lengthscale{};
-  Static<Profile> function;
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
+  Static<Profile> function;   ///< Of r^2.
 };
 
 /// The kernel `profile(r^2)`, for a function that is generic in its scalar:
@@ -91,14 +97,15 @@ template <class Profile>
 
 /// exp(-2 sum_k sin^2(pi (x_k - y_k) / period_k) / lengthscale_k^2).
 struct Periodic {
-  Lengthscale lengthscale{};
-  Lengthscale period{};
+  Lengthscale lengthscale{};  ///< Of the sine, so it has no units.
+  Lengthscale period{};       ///< One for all columns, or one for each.
 };
 
 /// variance x . y.
 struct Linear {
-  double variance = 1;
+  double variance = 1;  ///< Of each coefficient of the linear function.
 
+  /// The kernel at x . y, with `factor` for the variance.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& dot, const T& factor) {
     return factor * dot;
@@ -107,17 +114,21 @@ struct Linear {
 
 /// The degree of a polynomial: a whole number that rides along in a tree, and is no leaf.
 struct Degree {
-  Static<int> value;
+  Static<int> value;  ///< Read it as `*degree.value`.
 
+  /// From a number, as in `Polynomial{.degree = 3}`.
   constexpr Degree(int degree = 2) : value{degree} {}  // NOLINT(*-explicit-*)
+
+  /// Its one child is static.
   using TreeFields = Fields<&Degree::value>;
 };
 
 /// (x . y + offset)^degree.
 struct Polynomial {
-  Degree degree{};
-  double offset = 1;
+  Degree degree{};    ///< 0 or more; 2 by default.
+  double offset = 1;  ///< Weighs the terms of lower degree.
 
+  /// Throws if the degree is negative.
   void check() const {
     detail::require(*degree.value >= 0, "kernel_matrix: degree must not be negative, not {}",
                     *degree.value);
@@ -126,8 +137,9 @@ struct Polynomial {
 
 /// The same value for every pair.
 struct Constant {
-  double value = 1;
+  double value = 1;  ///< Every entry of the matrix.
 
+  /// The kernel, with `constant` for the value.
   template <class T>
   PLEACH_HOST_DEVICE PLEACH_INLINE static T profile(const T& /*nothing*/, const T& constant) {
     return constant;
@@ -137,7 +149,7 @@ struct Constant {
 /// The covariance of an RBF process and its gradient. Each point in d columns has d + 1 outputs:
 /// the value, then the derivative along each column.
 struct RbfWithGradient {
-  Lengthscale lengthscale{};
+  Lengthscale lengthscale{};  ///< One for all columns, or one for each.
 };
 
 }  // namespace pleach

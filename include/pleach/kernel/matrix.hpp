@@ -272,7 +272,7 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
     Eigen::Map<Vector<S>>(out, rows()) = *this * Eigen::Map<const Vector<S>>(in, cols());
   }
 
-  /// As Eigen's iterative solvers spell them.
+  /// This and the next four are as Eigen's iterative solvers spell them.
   using RealScalar = S;
   using StorageIndex = int;
   static constexpr int ColsAtCompileTime = Eigen::Dynamic;

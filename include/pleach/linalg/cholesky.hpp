@@ -119,6 +119,7 @@ Matrix<S> entries_of(const SquareOperator<S>& A) {
 template <class S>
 class Cholesky {
  public:
+  /// float or double, as the operator's is.
   using Scalar = S;
 
   /// The factorisation of a matrix with no rows.

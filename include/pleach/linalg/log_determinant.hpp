@@ -15,6 +15,7 @@ namespace pleach {
 /// A number that may have been estimated from random probes.
 class Estimate {
  public:
+  /// Exactly 0.
   Estimate() = default;
 
   /// Made by `log_determinant` and by a Gaussian process's likelihood.

@@ -18,6 +18,7 @@ namespace pleach {
 template <class X>
 class Solution {
  public:
+  /// float or double, as the operator's is.
   using Scalar = typename X::Scalar;
 
   /// Made by `solve`.

@@ -77,6 +77,7 @@ struct AlignOptions {
 template <class Source, class Target>
 class Aligned {
  public:
+  /// No pairs.
   Aligned() = default;
 
   /// These come from `align` and `aligned`.

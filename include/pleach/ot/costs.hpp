@@ -36,6 +36,7 @@ PLEACH_HOST_DEVICE auto dot_points(const Point& x, const Point& y) {
 
 /// |x - y|^2, with no factor of a half. The default.
 struct SqEuclidean {
+  /// The cost of one pair.
   template <class Point>
   PLEACH_HOST_DEVICE auto operator()(const Point& x, const Point& y) const {
     detail::CoordinateOf<Point> sum = 0;
@@ -52,6 +53,7 @@ struct SqEuclidean {
 
 /// |x - y|.
 struct Euclidean {
+  /// The cost of one pair.
   template <class Point>
   PLEACH_HOST_DEVICE auto operator()(const Point& x, const Point& y) const {
     return sqrt(SqEuclidean{}(x, y));
@@ -70,6 +72,7 @@ struct PNorm {
   double p = 2;      ///< 1 or more. Infinity gives the largest difference of a coordinate.
   double power = 1;  ///< Positive.
 
+  /// The cost of one pair.
   template <class Point>
   PLEACH_HOST_DEVICE auto operator()(const Point& x, const Point& y) const {
     using T = detail::CoordinateOf<Point>;
@@ -114,6 +117,7 @@ struct PNorm {
 
 /// 1 - x . y / (|x| |y|), and 1 if either point is zero.
 struct Cosine {
+  /// The cost of one pair.
   template <class Point>
   PLEACH_HOST_DEVICE auto operator()(const Point& x, const Point& y) const {
     using T = detail::CoordinateOf<Point>;
@@ -132,6 +136,7 @@ struct Cosine {
 
 /// -x . y. It has the plan of half the squared distance.
 struct NegDotProduct {
+  /// The cost of one pair.
   template <class Point>
   PLEACH_HOST_DEVICE auto operator()(const Point& x, const Point& y) const {
     return -detail::dot_points(x, y);
@@ -148,6 +153,7 @@ struct NegDotProduct {
 template <class S>
 class CostMatrix {
  public:
+  /// float or double, as the costs are.
   using Scalar = S;
 
   /// A row for each source and a column for each target. See `forbidden_cost`.
@@ -155,7 +161,9 @@ class CostMatrix {
   explicit CostMatrix(const C& costs)
       : by_source_(std::make_shared<const Matrix<S>>(costs.transpose().template cast<S>())) {}
 
+  /// The number of sources.
   [[nodiscard]] Index rows() const { return by_source_->cols(); }
+  /// The number of targets.
   [[nodiscard]] Index cols() const { return by_source_->rows(); }
 
   /// The costs of source i, one after another.

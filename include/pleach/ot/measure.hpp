@@ -22,7 +22,7 @@ namespace pleach {
 /// wherever the batch itself would, and owns its contents.
 template <class B>
 struct Measure {
-  B points;
+  B points;                                  ///< Any batch.
   std::optional<Eigen::VectorXd> weights{};  ///< With none, they are equal and sum to 1.
   std::optional<Eigen::MatrixXd> labels{};   ///< A row for each point.
 };

@@ -91,6 +91,7 @@ struct TopEntries {
 template <class S>
 class Plan : public detail::PlanSummary {
  public:
+  /// float or double, as the points are.
   using Scalar = S;
 
   /// Plans come from `sinkhorn`.

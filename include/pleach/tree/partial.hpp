@@ -18,6 +18,7 @@ namespace pleach {
 template <class F, class... Bound>
 class Partial {
  public:
+  /// A default function, with default arguments.
   Partial() = default;
 
   /// Keeps copies of the function and the arguments.
@@ -50,6 +51,7 @@ class Partial {
 template <class F, class... Bound>
 Partial(F, Bound...) -> Partial<F, detail::Evaluated<Bound>...>;
 
+/// The leaves are those of the bound arguments.
 template <class F, class... Bound>
 struct TreeTraits<Partial<F, Bound...>> {
   static std::string_view name(std::size_t /*i*/) { return {}; }

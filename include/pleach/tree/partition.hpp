@@ -37,6 +37,7 @@ class Part {
   std::vector<bool> selection_;
 };
 
+/// A traversal enters the whole tree, and passes over the leaves that are not selected.
 template <class T>
 struct TreeTraits<Part<T>> {
   static std::string_view name(std::size_t /*i*/) { return {}; }

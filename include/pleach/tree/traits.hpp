@@ -57,6 +57,7 @@ struct Fields {
 template <class T>
 struct TreeTraits {};
 
+/// For a class that lists its own fields.
 template <class T>
   requires requires { typename T::TreeFields; }
 struct TreeTraits<T> : T::TreeFields {};
@@ -95,6 +96,7 @@ inline constexpr None none{};
 /// Pass it as the first template argument: `tree_map<StopAt<Sphere>>(f, scene)`.
 template <class... Ts>
 struct StopAt {
+  /// Whether a T is handled whole.
   template <class T>
   static constexpr bool stops = detail::List<Ts...>::template contains<T>;
 };
@@ -102,6 +104,7 @@ struct StopAt {
 /// As `StopAt`, for every type T such that `Predicate<T>::value`.
 template <template <class> class Predicate>
 struct StopIf {
+  /// Whether a T is handled whole.
   template <class T>
   static constexpr bool stops = Predicate<T>::value;
 };
