@@ -4,9 +4,11 @@
 #include "support/simd.hpp"
 #include "support/testing.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <vector>
 
 namespace {
@@ -18,11 +20,11 @@ constexpr bool ieee = true;
 #endif
 
 /// f of every value, a pack at a time.
-template <class S, class F>
+template <class S, template <class, class> class PackOf = pl::Pack, class F>
 std::vector<S> by_packs(std::vector<S> values, F f) {
   const std::size_t count = values.size();
-  values.resize(count + 16, 1);
-  pl::detail::with_simd<S>([&]<class P>() {
+  values.resize(count + 64, 1);
+  pl::detail::with_simd<S, PackOf>([&]<class P>() {
     for (std::size_t i = 0; i < count; i += P::size) P(f(P::load(&values[i]))).store(&values[i]);
   });
   values.resize(count);
@@ -185,13 +187,32 @@ TEMPLATE_TEST_CASE("masks choose lane by lane", "", float, double) {
   };
   on_every_simd([&] {
     check_ulps<TestType>(0, {-3, -2, -1, 0, 0.25, 1, 2, 3.5, 4, 5}, f);
-    const bool reductions_hold = pl::detail::with_simd<TestType>([]<class P>() {
-      P ramp = 0;
-      for (int i = 0; i < P::size; ++i) ramp.lanes[i] = static_cast<TestType>(i);
+    const auto reductions_hold = []<class P>() {
+      std::array<TestType, P::size> steps{};
+      std::iota(steps.begin(), steps.end(), TestType{0});
+      const P ramp = P::load(steps.data());
       return pl::any(ramp == P::size - 1) && !pl::any(ramp < 0) && pl::all(ramp >= 0) &&
              !pl::all(ramp > 0) && pl::detail::sum_lanes(ramp + ramp) == P::size * (P::size - 1);
-    });
-    CHECK(reductions_hold);
+    };
+    CHECK(pl::detail::with_simd<TestType>(reductions_hold));
+    CHECK(pl::detail::with_simd<TestType, pl::detail::InterleavedPack>(reductions_hold));
+  });
+}
+
+TEMPLATE_TEST_CASE("an interleaved pack computes what a plain one does", "", float, double) {
+  const auto f = [](auto x) {
+    const auto wave = pl::sin(x) + pl::atan(x) + pl::log(pl::sqrt(pl::abs(x)) + 1) + pl::floor(x);
+    return pl::select(!(x <= 2) || x == 0, pl::exp(-x) / 3, wave);
+  };
+  on_every_simd([&] {
+    const auto values = between<TestType>(-5, 5);
+    const auto plain = by_packs(values, f);
+    const auto interleaved = by_packs<TestType, pl::detail::InterleavedPack>(values, f);
+    TestType worst = 0;  // Only the compiler's choice of what to fuse may differ.
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      worst = std::max(worst, std::abs(plain[i] - interleaved[i]));
+    }
+    CHECK(worst <= 16 * std::numeric_limits<TestType>::epsilon());
   });
 }
 

@@ -22,10 +22,10 @@
 
 namespace pleach::detail {
 
-/// With D = x_ik - y_jk, for each coordinate k: adds sum_j G D to `rows`, sum_i G D to `cols`, and
-/// sum_ij G D^2 to squares[k]. G must be zero past its last column. Without `ByPoints`, only the
-/// squares are summed.
-template <bool ByPoints, class S>
+/// With D = x_ik - y_jk, for each coordinate k: if `ByPoints`, adds sum_j G D to `rows` and
+/// sum_i G D to `cols`; if `ByLengths`, adds sum_ij G D^2 to squares[k]. G must be zero past its
+/// last column.
+template <bool ByPoints, bool ByLengths, class S>
 void add_moments(const Tile<S>& G, const Points<S>& x, const Points<S>& y, Sums& rows, Sums& cols,
                  double* squares) {
   with_simd<S>([&, g = G.column(0), count = G.cols]<class P>() {
@@ -46,7 +46,7 @@ void add_moments(const Tile<S>& G, const Points<S>& x, const Points<S>& y, Sums&
               const P difference = P::load(xs + (p * P::size)) - ys[j];
               const P weight = P::load(g + (j * tile_size) + i + (p * P::size));
               const P term = weight * difference;
-              square[p % 4] = fma(term, difference, square[p % 4]);
+              if constexpr (ByLengths) square[p % 4] = fma(term, difference, square[p % 4]);
               row[p] = fma(weight, difference, row[p]);
               sum = p == 0 ? term : sum + term;
             }
@@ -64,7 +64,9 @@ void add_moments(const Tile<S>& G, const Points<S>& x, const Points<S>& y, Sums&
           }
         }
       }
-      squares[k] += static_cast<double>(sum_lanes(square[0] + square[1] + square[2] + square[3]));
+      if constexpr (ByLengths) {
+        squares[k] += static_cast<double>(sum_lanes(square[0] + square[1] + square[2] + square[3]));
+      }
     }
     // NOLINTEND(*-avoid-c-arrays)
   });
@@ -116,10 +118,13 @@ class DistanceMeasure {
 
     void add(const Tile<S>& G) {
       double* const squares = squares_.col(G.row / tile_size).data();
-      if (by_points_) {
-        add_moments<true>(G, x_, y_, rows_, cols_, squares);
-      } else if (lengths_.size() > 1) {
-        add_moments<false>(G, x_, y_, rows_, cols_, squares);
+      const bool by_lengths = lengths_.size() > 1;
+      if (by_points_ && by_lengths) {
+        add_moments<true, true>(G, x_, y_, rows_, cols_, squares);
+      } else if (by_points_) {
+        add_moments<true, false>(G, x_, y_, rows_, cols_, squares);
+      } else if (by_lengths) {
+        add_moments<false, true>(G, x_, y_, rows_, cols_, squares);
       }
     }
 

@@ -35,7 +35,7 @@ namespace pleach::detail {
 template <bool FlatAtZero, class S, class Profile>
 void pull_back_profile(Tile<S>& G, const Tile<S>& W, const Profile& profile, double* sums) {
   constexpr std::size_t count = Profile::parameter_count + 2;
-  with_simd<S>(
+  with_simd<S, InterleavedPack>(
       [profile, sums, g = G.column(0), w = W.column(0), end = G.cols * tile_size]<class P>() {
         std::array<P, count> totals{};
         for (Index e = 0; e < end; e += P::size) {

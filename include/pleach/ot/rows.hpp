@@ -94,10 +94,10 @@ constexpr bool has_partner(S peak) {
 template <class S>
 inline constexpr auto exp2_series = [] {
   constexpr auto tail = ExpConstants<S>::series;
-  std::array<S, tail.size() + 2> series{};
+  std::array<double, tail.size() + 2> series{};
   double power = 1;
   for (std::size_t k = 0; k < series.size(); ++k, power *= std::numbers::ln2) {
-    series[k] = static_cast<S>(k < 2 ? power : power * tail[k - 2]);
+    series[k] = k < 2 ? power : power * tail[k - 2];
   }
   return series;
 }();
@@ -105,36 +105,17 @@ inline constexpr auto exp2_series = [] {
 /// out[j] = exp(sharpness (h[j] - cost[j] - peak)), for a `peak` that makes no exponent positive.
 /// `out` may be `cost`.
 ///
-/// The exponent is rounded anyway, so it is taken straight to base 2. Four packs go through each
-/// step together, since one alone is a chain too long for the processor to overlap with the next.
+/// The exponent is rounded anyway, so it is taken straight to base 2.
 template <class S>
 void gibbs_row(const S* cost, const S* h, S peak, S sharpness, Index width, S* out) {
-  with_simd<S>([=, slope = sharpness * std::numbers::log2e_v<S>]<class P>() {
-    constexpr auto series = exp2_series<S>;
-    constexpr S lowest = (-gibbs_depth<S> * std::numbers::log2e_v<S>)-1;
-    for (Index j = 0; j < width; j += 4 * P::size) {
-      P whole[4], rest[4], power[4];  // NOLINT(*-avoid-c-arrays): indexed by Index.
-      PLEACH_UNROLL
-      for (Index k = 0; k < 4; ++k) {
-        const P gap = P::load(h + j + (k * P::size)) - P::load(cost + j + (k * P::size));
-        // The minimum keeps the peak's exponent at exactly 0, even under -ffast-math.
-        const P exponent = (min(gap, peak) - peak) * slope;
-        whole[k] = rint(exponent);
-        rest[k] = exponent - whole[k];
-        power[k] = series.back();
-      }
-      PLEACH_UNROLL
-      for (std::size_t term = 2; term <= series.size(); ++term) {
-        PLEACH_UNROLL
-        for (Index k = 0; k < 4; ++k) {
-          power[k] = fma(power[k], rest[k], series[series.size() - term]);
-        }
-      }
-      PLEACH_UNROLL
-      for (Index k = 0; k < 4; ++k) {
-        select(whole[k] > lowest, times_power_of_two(power[k], whole[k]), 0)
-            .store(out + j + (k * P::size));
-      }
+  with_simd<S, InterleavedPack>([=, slope = sharpness * std::numbers::log2e_v<S>]<class P>() {
+    constexpr S lowest = -1 - (gibbs_depth<S> * std::numbers::log2e_v<S>);
+    for (Index j = 0; j < width; j += P::size) {
+      // The minimum keeps the peak's exponent at exactly 0, even under -ffast-math.
+      const P exponent = (min(P::load(h + j) - P::load(cost + j), peak) - peak) * slope;
+      const P whole = rint(exponent);
+      const P power = times_power_of_two(polynomial(exponent - whole, exp2_series<S>), whole);
+      select(whole > lowest, power, 0).store(out + j);
     }
   });
 }

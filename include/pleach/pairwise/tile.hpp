@@ -63,7 +63,7 @@ struct Tile {
  private:
   template <class F, class... In>
   static void map_entries(const F& f, Index count, S* out, const In*... in) {
-    with_simd<S>([f, count, out, in...]<class P>() {
+    with_simd<S, InterleavedPack>([f, count, out, in...]<class P>() {
       for (Index e = 0; e < count; e += P::size) {
         P(call_inline(f, P::load(out + e), P::load(in + e)...)).store(out + e);
       }

@@ -1,6 +1,7 @@
 // Picks the instruction set at run time, so that a plain -O2 build is as fast as -march=native.
 #pragma once
 
+#include <pleach/scalar/interleaved.hpp>
 #include <pleach/scalar/isa.hpp>
 #include <pleach/scalar/lanes.hpp>
 #include <pleach/scalar/pack.hpp>
@@ -76,20 +77,20 @@ PLEACH_FLATTEN PLEACH_INLINE auto call_inline(const F& f, const Args&... args) {
 }
 
 // Each path takes the body by value: the compiler then knows that stores do not change it.
-template <class S, class Body>
+template <class P, class Body>
 PLEACH_FLATTEN auto on_baseline(Body body) {
-  return body.template operator()<Pack<S, Baseline>>();
+  return body.template operator()<P>();
 }
 
 #ifdef PLEACH_X86
-template <class S, class Body>
+template <class P, class Body>
 PLEACH_TARGET_AVX2 PLEACH_FLATTEN auto on_avx2(Body body) {
-  return body.template operator()<Pack<S, Avx2>>();
+  return body.template operator()<P>();
 }
 
-template <class S, class Body>
+template <class P, class Body>
 PLEACH_TARGET_AVX512 PLEACH_FLATTEN auto on_avx512(Body body) {
-  return body.template operator()<Pack<S, Avx512>>();
+  return body.template operator()<P>();
 }
 #endif
 
@@ -98,21 +99,22 @@ PLEACH_TARGET_AVX512 PLEACH_FLATTEN auto on_avx512(Body body) {
 ///
 /// Everything that the body calls is inlined into it, once for each instruction set, so a body is
 /// an inner loop: no allocation, no formatting and no parallel loop. Choosing costs a few cycles.
-template <class S, class Body>
+/// One that is a long chain of dependent steps should ask for an `InterleavedPack`.
+template <class S, template <class, class> class PackOf = Pack, class Body>
 auto with_simd(const Body& body) {
 #ifdef PLEACH_X86
   if constexpr (simd_of_flags == Simd::avx512) {
-    return on_avx512<S>(body);
+    return on_avx512<PackOf<S, Avx512>>(body);
   } else {
     const Simd simd = active_simd();
-    if (simd == Simd::avx512) return on_avx512<S>(body);
+    if (simd == Simd::avx512) return on_avx512<PackOf<S, Avx512>>(body);
     if constexpr (simd_of_flags == Simd::baseline) {
-      if (simd == Simd::baseline) return on_baseline<S>(body);
+      if (simd == Simd::baseline) return on_baseline<PackOf<S, Baseline>>(body);
     }
-    return on_avx2<S>(body);
+    return on_avx2<PackOf<S, Avx2>>(body);
   }
 #else
-  return on_baseline<S>(body);
+  return on_baseline<PackOf<S, Baseline>>(body);
 #endif
 }
 

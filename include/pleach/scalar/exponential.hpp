@@ -58,16 +58,23 @@ inline constexpr auto twice_exp_series = [] {
   return c;
 }();
 
-/// x = n ln 2 + r, with n whole and |r| <= ln(2) / 2, and slope = (e^r - 1) / r.
+/// x = n ln 2 + r, with n whole and |r| <= ln(2) / 2, for an x whose e^x is about in range.
 template <class P>
 struct ExpReduction {
-  using Constants = ExpConstants<typename P::Scalar>;
-  P n, r, slope;
+  P r;
+  P half_power;  ///< 2^(n - 1). Below the least normal number its bits are all zero.
 
-  PLEACH_INLINE explicit ExpReduction(const P& x)
-      : n(rint(x * std::numbers::log2e)),
-        r(fma(n, -Constants::ln2[1], fma(n, -Constants::ln2[0], x))),
-        slope(fma(polynomial(r, Constants::series), r, 1)) {}
+  PLEACH_INLINE explicit ExpReduction(const P& x) {
+    // Adding `offset` rounds to a whole number, and leaves n - 1 + the bias in the low bits.
+    using S = typename P::Scalar;
+    constexpr S offset = (S{1.5} * first_whole<S>)+(std::numeric_limits<S>::max_exponent - 2);
+    const P shifted = fma(x, std::numbers::log2e, offset);
+    const P n = settled(shifted - offset);
+    constexpr double high = ExpConstants<S>::ln2[0];
+    constexpr double low = ExpConstants<S>::ln2[1];
+    r = fma(n, -low, fma(n, -high, x));
+    half_power = reinterpret<S>(decltype(to_bits(x))(to_bits(shifted).lanes << fraction_bits<S>));
+  }
 };
 
 /// x 2^n, for a whole n that leaves the result normal.
@@ -98,11 +105,9 @@ PLEACH_INLINE Pack<S, Isa> exp(const Pack<S, Isa>& x) {
   // As 2 e^r times 2^(n - 1). At the lower bound that power's bits are all zero, and at the upper
   // the product overflows, so no case needs a branch. NaN passes through.
   using Constants = detail::ExpConstants<S>;
-  constexpr int bias = std::numeric_limits<S>::max_exponent - 1;
   const detail::ExpReduction<Pack<S, Isa>> at(
       detail::clamped(x, Constants::lowest - S{0.25}, Constants::highest + S{0.25}));
-  const auto half_power = detail::shifted_integer(at.n, detail::fraction_bits<S>, S{bias - 1});
-  return detail::polynomial(at.r, detail::twice_exp_series<S>) * detail::reinterpret<S>(half_power);
+  return detail::polynomial(at.r, detail::twice_exp_series<S>) * at.half_power;
 }
 
 /// The natural logarithm, within 2 ulps.
@@ -153,8 +158,9 @@ PLEACH_INLINE Pack<S, Isa> tanh(const Pack<S, Isa>& x) {
   // tanh |x| = t / (t + 2) for t = e^(2 |x|) - 1, and rounds to 1 from |x| = 20 on.
   using P = Pack<S, Isa>;
   const detail::ExpReduction<P> at(2 * min(abs(x), 20));
-  const P power = detail::times_power_of_two(P(1), at.n);
-  const P t = fma(power, at.slope * at.r, detail::settled(power - 1));
+  const P power = 2 * at.half_power;
+  const P slope = fma(detail::polynomial(at.r, detail::ExpConstants<S>::series), at.r, 1);
+  const P t = fma(power, slope * at.r, detail::settled(power - 1));
   return detail::flip_sign(t / (t + 2), detail::to_bits(x));
 }
 

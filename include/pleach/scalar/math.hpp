@@ -3,6 +3,7 @@
 
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/scalar/interleaved.hpp>
 #include <pleach/scalar/lanes.hpp>
 #include <pleach/scalar/pack.hpp>
 
@@ -53,7 +54,7 @@ template <detail::Plain A, detail::Plain B, detail::Plain C>
   requires(detail::is_pack<A> || detail::is_pack<B> || detail::is_pack<C>)
 PLEACH_INLINE auto fma(const A& a, const B& b, const C& c) {
   using P = std::common_type_t<A, B, C>;
-  return detail::settled(P((P(a).lanes * P(b).lanes) + P(c).lanes));
+  return detail::settled(detail::multiply_add(P(a), P(b), P(c)));
 }
 
 namespace detail {
@@ -80,11 +81,11 @@ PLEACH_INLINE Pack<S, Isa> flip_sign(const Pack<S, Isa>& x, const Pack<Bits<S>, 
   return reinterpret<S>(U(to_bits(x).lanes ^ (flips.lanes & U(sign_bit<S>).lanes)));
 }
 
-/// The low bits of a whole number n + bias, below 2^22 in magnitude, in two's complement, shifted
+/// The low bits of a whole number n, below 2^22 in magnitude, in two's complement, shifted
 /// up by `shift`.
 template <class S, class Isa>
-PLEACH_INLINE Pack<Bits<S>, Isa> shifted_integer(const Pack<S, Isa>& n, int shift, S bias = 0) {
-  return Pack<Bits<S>, Isa>(to_bits(n + ((S{1.5} * first_whole<S>)+bias)).lanes << shift);
+PLEACH_INLINE Pack<Bits<S>, Isa> shifted_integer(const Pack<S, Isa>& n, int shift) {
+  return Pack<Bits<S>, Isa>(to_bits(n + (S{1.5} * first_whole<S>)).lanes << shift);
 }
 
 /// c[0] + c[1] x + c[2] x^2 + ..., by Horner's rule.
@@ -99,9 +100,9 @@ PLEACH_INLINE P polynomial(const P& x, const std::array<double, N>& c) {
 /// f of each lane in turn, for arguments that the vector code does not cover.
 template <class F, class P, class... Rest>
 P each_lane(F f, const P& x, const Rest&... rest) {
-  P result = x;
-  for (int i = 0; i < P::size; ++i) result.lanes[i] = f(x[i], rest[i]...);
-  return result;
+  std::array<typename P::Scalar, P::size> results;  // NOLINT(*-member-init)
+  for (int i = 0; i < P::size; ++i) results[to_size(i)] = f(x[i], rest[i]...);
+  return P::load(results.data());
 }
 
 /// x held within [low, high]. NaN stays.

@@ -9,7 +9,6 @@
 
 #include <Eigen/Core>
 
-#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -22,7 +21,7 @@ concept Number = std::is_arithmetic_v<T>;
 /// What comparing two packs gives: one truth value a lane. Pass it to `select`, `any` or `all`.
 template <class S, class Isa>
 struct Mask {
-  using Lanes = typename detail::LanesOf<std::make_signed_t<detail::Bits<S>>, Isa::bytes>::type;
+  using Lanes = typename detail::LanesOf<std::make_signed_t<detail::Bits<S>>, Isa>::type;
   static constexpr int size = Isa::bytes / sizeof(S);
 
   Lanes lanes;  ///< All ones or all zeros in each lane.
@@ -48,7 +47,7 @@ struct Mask {
 template <class S, class Isa = detail::Baseline>
 struct Pack {
   using Scalar = S;
-  using Lanes = typename detail::LanesOf<S, Isa::bytes>::type;
+  using Lanes = typename detail::LanesOf<S, Isa>::type;
   using Mask = pleach::Mask<S, Isa>;
   static constexpr int size = Isa::bytes / sizeof(S);
   static constexpr int registers = Isa::registers;
@@ -72,20 +71,13 @@ struct Pack {
 
   /// Reads `size` numbers, from any address.
   PLEACH_INLINE static Pack load(const S* from) {
-    Lanes loaded;
-    std::memcpy(&loaded, from, sizeof loaded);
-    return Pack(loaded);
+    Pack loaded;
+    detail::LanesOf<S, Isa>::load(loaded.lanes, from);
+    return loaded;
   }
 
   /// Writes `size` numbers, to any address.
-  PLEACH_INLINE void store(S* to) const {
-#ifdef PLEACH_VECTOR_EXTENSIONS
-    // Unlike memcpy, a store of this type is known to change nothing but numbers of type S.
-    *reinterpret_cast<Lanes*>(to) = lanes;  // NOLINT(*-reinterpret-cast)
-#else
-    std::memcpy(to, &lanes, sizeof lanes);
-#endif
-  }
+  PLEACH_INLINE void store(S* to) const { detail::LanesOf<S, Isa>::store(lanes, to); }
 
   PLEACH_INLINE S operator[](int lane) const { return lanes[lane]; }
 
@@ -136,6 +128,12 @@ concept Plain = Number<T> || is_pack<T>;
 template <class To, class S, class Isa>
 PLEACH_INLINE Pack<To, Isa> reinterpret(const Pack<S, Isa>& x) {
   return Pack<To, Isa>(__builtin_bit_cast(typename Pack<To, Isa>::Lanes, x.lanes));
+}
+
+/// x y + z as one expression on vectors, which is what lets clang fuse it.
+template <class P>
+PLEACH_INLINE P multiply_add(const P& x, const P& y, const P& z) {
+  return P((x.lanes * y.lanes) + z.lanes);
 }
 
 /// Where lane i of `alternate` comes from, among the lanes of a followed by those of b.
