@@ -63,7 +63,8 @@ struct PackLoop {
           return fill<S, widen>(f, threads, size, columnar(arguments)...);
         }
         // A short batch is filled up with copies of its last element.
-        const Indices rows = Indices::LinSpaced(group, 0, group - 1).cwiseMin(size - 1);
+        Indices rows(group);
+        for (Index i = 0; i < group; ++i) rows[i] = std::min(i, size - 1);
         return pleach::slice(fill<S, widen>(f, false, group, padded(columnar(arguments), rows)...),
                              0, size);
       }

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include <cstddef>
 #include <stdexcept>
 #include <string_view>
 
@@ -18,16 +19,38 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
+/// A format string for N arguments. Only its fields are counted at compile time: fmt's full check,
+/// built anew for each list of types, would be a fifth of the cost of including the library.
+template <std::size_t N>
+struct Message {
+  FMT_CONSTEVAL Message(const char* format) : text(format) {  // NOLINT(*-explicit-*)
+    std::size_t fields = 0;
+    for (const char* c = format; *c != '\0'; ++c) {
+      if (*c != '{' || *++c == '{') continue;
+      const bool numbered = *c >= '0' && *c <= '9';
+      if ((numbered ? to_size(*c - '0') : fields++) >= N) {
+        throw std::logic_error("a message has more fields than arguments");
+      }
+    }
+  }
+
+  const char* text;
+};
+
+[[noreturn]] inline void throw_error(const char* message, fmt::format_args args) {
+  throw Error("pleach: " + fmt::vformat(message, args));
+}
+
 /// Throws an Error that reads "pleach: <message>". Messages begin with the operation's name.
 template <class... Args>
-[[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) {
-  throw Error("pleach: " + fmt::format(message, args...));
+[[noreturn]] void fail(Message<sizeof...(Args)> message, const Args&... args) {
+  throw_error(message.text, fmt::make_format_args(args...));
 }
 
 /// Fails unless `condition` holds. The arguments are evaluated either way, so keep them cheap.
 template <class... Args>
-void require(bool condition, fmt::format_string<const Args&...> message, const Args&... args) {
-  if (!condition) fail(message, args...);
+void require(bool condition, Message<sizeof...(Args)> message, const Args&... args) {
+  if (!condition) throw_error(message.text, fmt::make_format_args(args...));
 }
 
 /// Fails unless a matrix of this shape fits in `budget` bytes.

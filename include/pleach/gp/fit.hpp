@@ -127,7 +127,8 @@ class LikelihoodSearch {
     const double lost = static_cast<double>(u.size()) / static_cast<double>(options_.solve.probes);
     const double random = likelihood.standard_error() > 0 ? likelihood.standard_error() + lost : 0;
     error_ = (std::is_same_v<S, float> ? 1e-5 : 1e-10) + (random / targets_);
-    return {u, coordinates_.pull_back(u, gradient) / -targets_, likelihood.value() / -targets_};
+    const Deferred<Vector<double>, S> slope = coordinates_.pull_back(u, gradient);
+    return {u, slope / -targets_, likelihood.value() / -targets_};
   }
 
   /// A step so long that the covariance overflows, or is singular, is only a bad step.

@@ -56,13 +56,12 @@ class Origin {
   }
 
   template <class... Args>
-  [[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) const {
-    detail::fail("{}: {}", prefix_, fmt::format(message, args...));
+  [[noreturn]] void fail(Message<sizeof...(Args)> message, const Args&... args) const {
+    detail::fail("{}: {}", prefix_, fmt::vformat(message.text, fmt::make_format_args(args...)));
   }
 
   template <class... Args>
-  void require(bool condition, fmt::format_string<const Args&...> message,
-               const Args&... args) const {
+  void require(bool condition, Message<sizeof...(Args)> message, const Args&... args) const {
     if (!condition) fail(message, args...);
   }
 

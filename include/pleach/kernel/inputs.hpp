@@ -66,11 +66,11 @@ struct Inputs {
 };
 
 /// Calls `add(narrow)` on derivatives by the chosen columns alone, and adds those to `wide`.
-template <class Add>
-auto add_on_columns(PointDerivatives& wide, const std::vector<Index>& columns, const Add& add) {
+template <class Derivatives, class Add>
+auto add_on_columns(Derivatives& wide, const std::vector<Index>& columns, const Add& add) {
   const Index count = std::ssize(columns);
-  PointDerivatives narrow{Eigen::MatrixXd::Zero(wide.x.rows(), count),
-                          Eigen::MatrixXd::Zero(wide.y.rows(), count)};
+  Derivatives narrow{Eigen::MatrixXd::Zero(wide.x.rows(), count),
+                     Eigen::MatrixXd::Zero(wide.y.rows(), count)};
   auto result = add(narrow);
   for (Index k = 0; k < count; ++k) {
     wide.x.col(columns[to_size(k)]) += narrow.x.col(k);

@@ -149,7 +149,7 @@ class DistanceMeasure {
     bool by_points_;
     Sums rows_;
     Sums cols_;
-    Eigen::MatrixXd squares_;  // A column for each panel of rows.
+    Deferred<Eigen::MatrixXd, S> squares_;  // A column for each panel of rows.
   };
 
  private:

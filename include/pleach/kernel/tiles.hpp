@@ -106,7 +106,7 @@ class Tiles {
    private:
     const Tiles* tiles_;
     typename Measure::Adjoint measure_;
-    Eigen::MatrixXd sums_;  // pull_back_profile's, in a column for each panel of rows.
+    Deferred<Eigen::MatrixXd, S> sums_;  // pull_back_profile's, in a column for each panel of rows.
   };
 
  private:

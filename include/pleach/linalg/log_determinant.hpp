@@ -60,7 +60,7 @@ ProbedDeterminant<S> probe_determinant(Solver<S>& solver) {
     Matrix<S> probes = solver.preconditioner()->sample(solver.options().key.fold_in(1), count);
     CgResult<S> result = solver.integrate(probes);
     if (solver.preconditioner()) {
-      Vector<double> terms(count);
+      Deferred<Vector<double>, S> terms(count);
       for (Index j = 0; j < count; ++j) terms[j] = result.quadratures[to_size(j)].of_logarithm();
       const double mean = terms.mean();
       const double variance = (terms.array() - mean).square().mean();

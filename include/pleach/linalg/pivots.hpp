@@ -49,7 +49,7 @@ class PivotSampler {
       report(A.sharding, options.progress,
              {.operation = "pivoted_cholesky", .done = rank(), .total = max_rank});
     }
-    residual = residual.cwiseMax(0);
+    for (Index i = 0; i < residual.size(); ++i) residual[i] = std::max(residual[i], 0.0);
     factor.conservativeResize(A.rows, rank());
   }
 
@@ -62,7 +62,7 @@ class PivotSampler {
   /// Independent draws of a row. Every shard draws the same numbers, and the owner finds the row.
   Indices propose(const Sharding& sharding, const Vector<double>& cumulative,
                   const Vector<double>& masses, Index count) {
-    Vector<double> rows = Vector<double>::Zero(count);
+    Deferred<Vector<double>, S> rows = Vector<double>::Zero(count);
     for (Index j = 0; j < count; ++j) {
       double draw = (1 - random_.uniform()) * masses.sum();
       Index owner = 0;

@@ -140,10 +140,10 @@ Eigen::MatrixXd per_point(const Values& values, Index count) {
 
 template <class Values>
 Eigen::VectorXd to_weights(const Values& values) {
-  const Eigen::MatrixXd column = per_point(values, 0);
+  const Deferred<Eigen::MatrixXd, Values> column = per_point(values, 0);
   require(column.cols() == 1, "weighted: the weights must be a vector, not {} x {}", column.rows(),
           column.cols());
-  return Eigen::Map<const Eigen::VectorXd>(column.data(), column.size());
+  return column.col(0);
 }
 
 }  // namespace detail

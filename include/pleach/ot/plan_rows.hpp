@@ -131,7 +131,8 @@ class PlanRows {
     for (Index chunk = 1; chunk < layout.chunks(); ++chunk) {
       drain_into(totals.data() + (chunk * size), 1, size, totals.data());
     }
-    const Eigen::Map<const Eigen::MatrixXd> sums(totals.data(), cost_.width(), u.cols());
+    const Eigen::Map<const Deferred<Eigen::MatrixXd, S>> sums(totals.data(), cost_.width(),
+                                                              u.cols());
     return sums.topRows(cost_.cols()).template cast<S>();
   }
 
