@@ -58,8 +58,8 @@ inline constexpr std::size_t default_memory_budget = std::size_t{1} << 30U;
 
 namespace detail {
 
-/// The first parameter of a constructor that only the library calls, where no other is of a type
-/// in `detail`.
+/// The first parameter of a member that only the library calls, where no other is of a type in
+/// `detail`.
 struct Internal {
   explicit Internal() = default;
 };

@@ -146,7 +146,8 @@ CostRows<W> matrix_rows(const CostMatrix<S>& cost) {
   const auto fill = [cost](const Strip& strip, Index width, W* out) {
     for (Index i = 0; i < strip.rows; ++i) {
       Eigen::Map<Vector<W>>(out + (i * width), cost.cols()) =
-          Eigen::Map<const Vector<S>>(cost.row(strip.first + i), cost.cols()).template cast<W>();
+          Eigen::Map<const Vector<S>>(cost.row(Internal{}, strip.first + i), cost.cols())
+              .template cast<W>();
     }
   };
   return outside_rows<W>(cost.rows(), cost.cols(), 8, fill);

@@ -167,7 +167,9 @@ class CostMatrix {
   [[nodiscard]] Index cols() const { return by_source_->rows(); }
 
   /// The costs of source i, one after another.
-  [[nodiscard]] const S* row(Index i) const { return by_source_->data() + (i * cols()); }
+  [[nodiscard]] const S* row(detail::Internal /*tag*/, Index i) const {
+    return by_source_->data() + (i * cols());
+  }
 
  private:
   std::shared_ptr<const Matrix<S>> by_source_;

@@ -38,10 +38,13 @@ concept ConstantOf = AnyScalar<U> && std::convertible_to<U, T>;
 /// derivatives. Comparisons look at the value alone.
 template <class T, std::size_t N = 1>
 struct Dual {
-  T value{};
-  std::array<T, N> tangent{};
+  T value{};                   ///< Of the function.
+  std::array<T, N> tangent{};  ///< Its derivative in each direction.
 
+  /// Zero.
   Dual() = default;
+
+  /// From a value and its derivatives.
   PLEACH_INLINE Dual(const T& at, const std::array<T, N>& along) : value(at), tangent(along) {}
 
   /// A constant: every derivative is zero.
@@ -72,6 +75,7 @@ struct Dual {
   }
 
   using D = const Dual&;
+  /// Arithmetic, with the derivatives that calculus gives.
   PLEACH_INLINE friend Dual operator+(D a) { return a; }
   PLEACH_INLINE friend Dual operator-(D a) {
     return make(-a.value, [&](std::size_t k) { return -a.tangent[k]; });

@@ -47,18 +47,21 @@ PLEACH_INLINE Dual<T, N> chain_through_zero(const Dual<T, N>& x, const T& f, con
 
 }  // namespace detail
 
+/// The smaller, with its derivatives; `a` at a tie.
 template <class A, class B>
   requires detail::WithDual<A, B>
 PLEACH_INLINE auto min(const A& a, const B& b) {
   return select(b < a, b, a);
 }
 
+/// The larger, with its derivatives; `a` at a tie.
 template <class A, class B>
   requires detail::WithDual<A, B>
 PLEACH_INLINE auto max(const A& a, const B& b) {
   return select(a < b, b, a);
 }
 
+/// a b + c.
 template <class A, class B, class C>
   requires detail::WithDual<A, B, C>
 PLEACH_INLINE auto fma(const A& a, const B& b, const C& c) {
@@ -71,49 +74,58 @@ PLEACH_INLINE Dual<T, N> abs(const Dual<T, N>& x) {
   return x.chain(abs(x.value), select(x.value < 0, T(-1), select(x.value > 0, T(1), T(0))));
 }
 
+/// The nearest integer, whose slope is 0.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> rint(const Dual<T, N>& x) {
   return rint(x.value);
 }
 
+/// The largest integer that is not above x, whose slope is 0.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> floor(const Dual<T, N>& x) {
   return floor(x.value);
 }
 
+/// The square root.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> sqrt(const Dual<T, N>& x) {
   const T root = sqrt(x.value);
   return detail::chain_through_zero(x, root, 1 / (root + root));
 }
 
+/// e^x.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> exp(const Dual<T, N>& x) {
   const T power = exp(x.value);
   return x.chain(power, power);
 }
 
+/// The natural logarithm.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> log(const Dual<T, N>& x) {
   return detail::chain_through_zero(x, log(x.value), 1 / x.value);
 }
 
+/// log(1 + x).
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> log1p(const Dual<T, N>& x) {
   return x.chain(log1p(x.value), 1 / (1 + x.value));
 }
 
+/// The hyperbolic tangent.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> tanh(const Dual<T, N>& x) {
   const T value = tanh(x.value);
   return x.chain(value, 1 - (value * value));
 }
 
+/// The sine.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> sin(const Dual<T, N>& x) {
   return x.chain(sin(x.value), cos(x.value));
 }
 
+/// The cosine.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> cos(const Dual<T, N>& x) {
   return x.chain(cos(x.value), -sin(x.value));

@@ -13,12 +13,16 @@
 #include <utility>
 
 namespace pleach {
+namespace detail {
 
 /// A built-in integer or floating-point type.
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 
+}  // namespace detail
+
 /// What comparing two packs gives: one truth value a lane. Pass it to `select`, `any` or `all`.
+/// Its `size`, `[lane]` and logical operators are public; the rest may change.
 template <class S, class Isa>
 struct Mask {
   using Lanes = typename detail::LanesOf<std::make_signed_t<detail::Bits<S>>, Isa>::type;
@@ -33,9 +37,11 @@ struct Mask {
   Mask& operator=(const Mask&) = default;
   ~Mask() = default;
 
+  /// The truth value of one lane.
   PLEACH_INLINE bool operator[](int lane) const { return lanes[lane] != 0; }
 
   using M = const Mask&;
+  /// Lane by lane. Both sides are always evaluated.
   PLEACH_INLINE friend Mask operator!(M a) { return Mask(~a.lanes); }
   PLEACH_INLINE friend Mask operator&&(M a, M b) { return Mask(a.lanes & b.lanes); }
   PLEACH_INLINE friend Mask operator||(M a, M b) { return Mask(a.lanes | b.lanes); }
@@ -44,6 +50,9 @@ struct Mask {
 /// As many numbers of type S as fill a register of the instruction set Isa, with the arithmetic of
 /// one number. Plain numbers convert to it, so `0.5 * x * x` means the same for a pack as for a
 /// float. The library picks the type; user code meets it as an `auto` parameter.
+///
+/// Its `Scalar`, `size`, `load`, `store`, `[lane]` and operators are public. Isa, and the members
+/// that show the register, may change.
 template <class S, class Isa = detail::Baseline>
 struct Pack {
   using Scalar = S;
@@ -58,7 +67,7 @@ struct Pack {
   PLEACH_INLINE explicit Pack(const Lanes& from) : lanes(from) {}
 
   /// The same number in every lane.
-  template <Number N>
+  template <detail::Number N>
   PLEACH_INLINE Pack(N x) {  // NOLINT(*-explicit-*): a number is a pack.
     Isa::fill(*this, static_cast<S>(x), std::make_index_sequence<Isa::bytes / sizeof(S)>());
   }
@@ -79,9 +88,11 @@ struct Pack {
   /// Writes `size` numbers, to any address.
   PLEACH_INLINE void store(S* to) const { detail::LanesOf<S, Isa>::store(lanes, to); }
 
+  /// The number in one lane.
   PLEACH_INLINE S operator[](int lane) const { return lanes[lane]; }
 
   using P = const Pack&;
+  /// Arithmetic, lane by lane.
   PLEACH_INLINE friend Pack operator+(P a) { return a; }
   PLEACH_INLINE friend Pack operator-(P a) { return Pack(-a.lanes); }
   PLEACH_INLINE friend Pack operator+(P a, P b) { return Pack(a.lanes + b.lanes); }
@@ -93,6 +104,7 @@ struct Pack {
   PLEACH_INLINE Pack& operator*=(P b) { return *this = *this * b; }
   PLEACH_INLINE Pack& operator/=(P b) { return *this = *this / b; }
 
+  /// Comparisons, lane by lane.
   PLEACH_INLINE friend Mask operator<(P a, P b) {
     Mask result;
     Isa::less(result, a, b);
@@ -213,6 +225,7 @@ PLEACH_INLINE bool any(const Mask<S, Isa>& mask) {
   const auto either = [](const Ints& a, const Ints& b) { return Ints(a.lanes | b.lanes); };
   return detail::reduce_lanes(Ints(mask.lanes), either) != 0;
 }
+/// The condition itself, so that generic code takes plain numbers too.
 PLEACH_HOST_DEVICE constexpr bool any(bool condition) { return condition; }
 
 /// Whether the condition holds in every lane.
@@ -220,6 +233,7 @@ template <class S, class Isa>
 PLEACH_INLINE bool all(const Mask<S, Isa>& mask) {
   return !any(!mask);
 }
+/// The condition itself, likewise.
 PLEACH_HOST_DEVICE constexpr bool all(bool condition) { return condition; }
 
 }  // namespace pleach
@@ -236,12 +250,12 @@ struct NumTraits<pleach::Pack<S, Isa>> : NumTraits<S> {
   static constexpr int RequireInitialization = 1;
 };
 
-template <class S, class Isa, pleach::Number N, class Op>
+template <class S, class Isa, pleach::detail::Number N, class Op>
 struct ScalarBinaryOpTraits<pleach::Pack<S, Isa>, N, Op> {
   using ReturnType = pleach::Pack<S, Isa>;
 };
 
-template <class S, class Isa, pleach::Number N, class Op>
+template <class S, class Isa, pleach::detail::Number N, class Op>
 struct ScalarBinaryOpTraits<N, pleach::Pack<S, Isa>, Op> {
   using ReturnType = pleach::Pack<S, Isa>;
 };
