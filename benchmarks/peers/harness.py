@@ -3,6 +3,7 @@
 Each topic is a script with a generator of `Row`s that it passes to `main`.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -70,6 +71,30 @@ class Pleach:
     def ms(self, case: str) -> float:
         """The quickest call, as `bench::time` measured it."""
         return float(self.cases[case]["best_ms"])
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the processor reaches on all threads."""
+
+    simd: str
+    gflops: float  #: In float.
+    cache_gb_per_s: float  #: Reading 4 MiB.
+    memory_gb_per_s: float  #: Reading 64 MiB.
+
+    def __str__(self) -> str:
+        return (
+            f"{self.simd}: {self.gflops:.0f} GFLOP/s in float; reads 4 MiB at "
+            f"{self.cache_gb_per_s:.0f} GB/s and 64 MiB at {self.memory_gb_per_s:.0f} GB/s."
+        )
+
+
+@functools.cache
+def machine() -> Machine:
+    """Measures this machine, once."""
+    cases = Pleach("machine").cases
+    cache, memory = (cases[f"read_bandwidth/{mib}"]["gb_per_s"] for mib in (4, 64))
+    return Machine(cases["fma_peak"]["label"], cases["fma_peak"]["gflops"], cache, memory)
 
 
 def figure(ms: float) -> str:

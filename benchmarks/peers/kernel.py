@@ -155,13 +155,8 @@ def sweep() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    machine = Pleach("machine").cases
-    gflops = machine["fma_peak"]["gflops"]
-    print(
-        f"{machine['fma_peak']['label']}: {gflops:.0f} GFLOP/s in float; reads 4 MiB at",
-        f"{machine['read_bandwidth/4']['gb_per_s']:.0f} GB/s and 64 MiB at",
-        f"{machine['read_bandwidth/64']['gb_per_s']:.0f} GB/s.",
-    )
+    print(harness.machine())
+    gflops = harness.machine().gflops
     harness.main("Kernel products", against_peers(gflops))
     harness.main("Kernel products: variations", against_itself(gflops))
     harness.main("Kernel derivatives", derivatives())

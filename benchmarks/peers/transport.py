@@ -14,7 +14,7 @@ import numpy as np
 import ot
 import ott
 import torch
-from harness import Pleach, Row, best_ms, check, main
+from harness import Pleach, Row, best_ms, check, machine, main
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
@@ -100,6 +100,14 @@ def once(work: Callable[[], Any]) -> tuple[Any, float]:
     return result, 1e3 * (time.perf_counter() - start)
 
 
+def share(n: int, d: int, steps: float, ms: float) -> str:
+    """Of the whole time, what the cost's multiply-adds or a read of the kernel a step must take."""
+    if d >= 16:
+        return f"{2e-6 * n * n * d / ms / machine().gflops:.0%} of peak"
+    bandwidth = machine().cache_gb_per_s if n <= 1024 else machine().memory_gb_per_s
+    return f"{4e-6 * n * n * steps / ms / bandwidth:.0%} of bandwidth"
+
+
 def align(n: int, d: int, thousandths: int, target: float) -> Row:
     case, relative = f"align/{n}/{d}/{thousandths}", thousandths / 1000
     run = Pleach("transport", f"^{case}/")
@@ -143,7 +151,8 @@ def align(n: int, d: int, thousandths: int, target: float) -> Row:
     peers["POT"] = min(peers["POT"], time_pot())
     ms = min(run.ms(case), Pleach("transport", f"^{case}/").ms(case))
 
-    note = f"{counters['steps']:.0f} iterations; {distance:.1g} from POT's plan in L1"
+    note = f"{counters['steps']:.0f} iterations; {share(n, d, counters['steps'], ms)}"
+    note += f"; {distance:.1g} from POT's plan in L1"
     if n <= 1024:
         note += f"; {geomloss_note(x, y, relative, peers['POT'])}"
     return Row(f"n = {n:,}, d = {d}, epsilon = {relative} sd", ms, peers, target, note)
@@ -182,6 +191,38 @@ def large(n: int) -> Row:
     return Row(f"n = {n:,}, d = 2, epsilon = 0.05 sd", run.ms(case), note=note)
 
 
+def variations() -> Iterator[Row]:
+    usual = Pleach("transport", "^align/1024/(2|784)/50/")
+    alone = Pleach("transport", "^align/1024/(2|784)/50/", OMP_NUM_THREADS="1")
+    run = Pleach("transport", "^(column_major|own_cost/2)")
+    for d in (2, 784):
+        case = f"align/1024/{d}/50"
+        yield Row(f"d = {d}, on all threads", usual.ms(case), {"on one": alone.ms(case)}, 1.7)
+        yield Row(
+            f"d = {d}, column-major", run.ms(f"column_major/{d}"), {"row-major": usual.ms(case)}
+        )
+    yield Row(
+        "d = 2, a user's generic cost",
+        run.ms("own_cost/2"),
+        {"built-in": usual.ms("align/1024/2/50")},
+        0.83,
+    )
+
+
+def sweep() -> Iterator[Row]:
+    names = {
+        "sweep_shape": "{:,} x {:,}, d = {:,}",
+        "sweep_epsilon": "1,024, d = 2, epsilon = {} / 1,000 sd",
+        "sweep_budget": "2,048, d = {}, a budget of {}% of the kernel",
+    }
+    for case, counters in Pleach("transport", "^sweep").cases.items():
+        kind, *arguments = case.split("/")
+        note = (
+            f"{counters['steps']:.0f} iterations of {counters['ns_per_entry_step']:.2f} ns an entry"
+        )
+        yield Row(names[kind].format(*map(int, arguments)), counters["best_ms"], note=note)
+
+
 def rows() -> Iterator[Row]:
     # Subnormals would slow POT severalfold at small epsilon.
     torch.set_flush_denormal(True)
@@ -193,3 +234,5 @@ def rows() -> Iterator[Row]:
 
 if __name__ == "__main__":
     main("Aligning a batch", rows())
+    main("Aligning: variations", variations())
+    main("Aligning: sweep", sweep())

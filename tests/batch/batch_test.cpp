@@ -31,6 +31,16 @@ TEST_CASE("matrices and expressions are batches", "[batch]") {
   CHECK_THROWS_WITH(pl::concat(x.col(0), x), says("5 x 3"));
 }
 
+TEST_CASE("a take that is large enough for threads copies every row", "[batch]") {
+  const Eigen::MatrixXd x = pts(2, 650, 1);
+  const Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> by_rows = x;
+  std::vector<int> rows(650, 0);
+  rows[63] = rows[64] = rows.back() = 1;
+  const Eigen::MatrixXd expected = x(rows, Eigen::seqN(0, 650));
+  CHECK((pl::take(x, rows) == expected));
+  CHECK((pl::take(by_rows, rows) == expected));
+}
+
 TEST_CASE("sequences and tuples are batches", "[batch]") {
   const std::array<std::string, 3> names{"a", "b", "c"};
   CHECK(pl::concat(pl::take(names, {2}), names) == Paths{"c", "a", "b", "c"});

@@ -88,6 +88,7 @@ TEMPLATE_TEST_CASE("distances keep their relative accuracy", "", float, double) 
   const pl::Matrix<S> x = pl::normal<S>(pl::Key{1}, n, d);
   const pl::Matrix<S> y = pl::normal<S>(pl::Key{2}, n + 3, d);
   SECTION("at random") { check_distances(x, y); }
+  SECTION("with one weight") { check_distances(x, y, {0.3}); }
   SECTION("far from the origin") {
     check_distances<S>(x.array() + 10'000, y.array() + 10'000, {0.3});
   }

@@ -3,6 +3,7 @@
 
 #include <pleach/batch/batch.hpp>
 #include <pleach/core/error.hpp>
+#include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/tree/kind.hpp>
 
@@ -71,15 +72,20 @@ struct BatchTraits<B> {
     const auto& from = detail::readable(matrix);
     Owned taken;
     taken.resize(std::ssize(rows), from.cols());
-    if constexpr (Owned::IsRowMajor) {
-      for (Index i = 0; i < taken.rows(); ++i) taken.row(i) = from.row(rows[detail::to_size(i)]);
-    } else {
-      for (Index j = 0; j < taken.cols(); ++j) {
-        for (Index i = 0; i < taken.rows(); ++i) {
-          taken.coeffRef(i, j) = from.coeff(rows[detail::to_size(i)], j);
+    // A task copies a run of whole rows or columns, whichever are contiguous.
+    constexpr Index run = 64;
+    const bool threaded = detail::worth_threads(static_cast<double>(taken.size()) / 2);
+    detail::parallel_for(detail::ceil_div(taken.outerSize(), run), threaded, [&](Index task) {
+      for (Index k = task * run; k < std::min((task + 1) * run, taken.outerSize()); ++k) {
+        if constexpr (Owned::IsRowMajor) {
+          taken.row(k) = from.row(rows[detail::to_size(k)]);
+        } else {
+          for (Index i = 0; i < taken.rows(); ++i) {
+            taken.coeffRef(i, k) = from.coeff(rows[detail::to_size(i)], k);
+          }
         }
       }
-    }
+    });
     return taken;
   }
 

@@ -6,6 +6,7 @@
 // for pairs much closer to each other than to the centre. Those pairs are redone directly.
 #pragma once
 
+#include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/pairwise/fold.hpp>
 #include <pleach/pairwise/points.hpp>
@@ -50,8 +51,13 @@ class SquaredDistances {
     }
     if (x_.dim() >= dot_form_dim && std::min(rows(), cols()) >= dot_form_size && !may_overflow_) {
       const std::vector<S> centre = common_centre();
-      centred_x_ = centred(x_, centre);
-      centred_y_ = x_.panel(0) == y_.panel(0) ? centred_x_ : centred(y_, centre);
+      const bool in_place = common_factor_ > 0 && surround_origin(centre);
+      if (in_place) dot_factor_ = common_factor_;
+      const auto prepare = [&](const Points<S>& z) {
+        return measured(in_place ? z : moved(z, centre));
+      };
+      centred_x_ = prepare(x_);
+      centred_y_ = x_.panel(0) == y_.panel(0) ? centred_x_ : prepare(y_);
     }
   }
 
@@ -60,9 +66,6 @@ class SquaredDistances {
   [[nodiscard]] double entry_cost() const { return static_cast<double>(x_.dim() + 4); }
   [[nodiscard]] const Points<S>& x() const { return x_; }
   [[nodiscard]] const Points<S>& y() const { return y_; }
-
-  /// Whether some entry might have been cut off at `ceiling`.
-  [[nodiscard]] bool may_overflow() const { return may_overflow_; }
 
   [[nodiscard]] SquaredDistances transpose() const {
     SquaredDistances transposed = *this;
@@ -81,14 +84,17 @@ class SquaredDistances {
   }
 
  private:
-  /// From this many coordinates and points on, the dot form repays its copy of the points.
+  /// From this many coordinates and points on, the dot form repays its pass over the points.
   static constexpr Index dot_form_dim = 16;
   static constexpr Index dot_form_size = 256;
 
   /// The dot form is kept where r^2 >= this times (|x|^2 + |y|^2), so it loses at most four bits.
   static constexpr S trusted_share = S{1} / 16;
 
-  /// w (point - centre), and the squared length of each.
+  /// The points that decide where the centre is.
+  static constexpr Index samples = 16;
+
+  /// The points that the dot form multiplies, and `dot_factor_` times the squared length of each.
   struct Centred {
     Points<S> points;
     std::vector<S> norms;
@@ -111,7 +117,7 @@ class SquaredDistances {
   }
 
   void fill_dot(Tile<S>& tile) const {
-    fold_coordinates(tile, centred_x_.points, centred_y_.points, MultiplyAdd{}, S{-2});
+    fold_coordinates(tile, centred_x_.points, centred_y_.points, MultiplyAdd{}, -2 * dot_factor_);
     const std::uint64_t doubtful = add_norms(tile);
     if (doubtful == 0) return;
 
@@ -155,7 +161,6 @@ class SquaredDistances {
 
   /// The centre only decides how many pairs are redone, so a sample of the points will do.
   [[nodiscard]] std::vector<S> common_centre() const {
-    constexpr Index samples = 16;
     std::vector<S> centre(weights_.size());
     for (Index s = 0; s < samples; ++s) {
       for (Index k = 0; k < x_.dim(); ++k) {
@@ -166,33 +171,63 @@ class SquaredDistances {
     return centre;
   }
 
-  [[nodiscard]] Centred centred(const Points<S>& points, const std::vector<S>& centre) const {
+  /// Whether the origin is nearly as good a centre, which saves a copy of the points: it makes
+  /// their squared lengths at most half as large again.
+  [[nodiscard]] bool surround_origin(const std::vector<S>& centre) const {
+    double lengths = 0;
+    double offset = 0;
+    for (Index k = 0; k < x_.dim(); ++k) {
+      offset += double{centre[to_size(k)]} * centre[to_size(k)];
+      for (Index s = 0; s < samples; ++s) {
+        const double a = x_(s * rows() / samples, k);
+        const double b = y_(s * cols() / samples, k);
+        lengths += ((a * a) + (b * b)) / (2 * samples);
+      }
+    }
+    return 3 * offset <= lengths;
+  }
+
+  /// w (point - centre).
+  [[nodiscard]] Points<S> moved(const Points<S>& points, const std::vector<S>& centre) const {
+    return Points<S>::by_panels(points.size(), points.dim(), [&](Index first, S* panel) {
+      with_simd<S>([panel, dim = points.dim(), in = points.panel(first), c = centre.data(),
+                    w = weights_.data()]<class P>() {
+        for (Index k = 0; k < dim; ++k) {
+          for (Index e = k * tile_size; e < (k + 1) * tile_size; e += P::size) {
+            ((P::load(in + e) - c[k]) * w[k]).store(panel + e);
+          }
+        }
+      });
+    });
+  }
+
+  [[nodiscard]] Centred measured(const Points<S>& points) const {
     std::vector<S> norms(to_size(round_up(points.size(), tile_size)));
-    const auto fill = [&](Index first, S* panel) {
-      for (Index run = 0; run < points.dim(); run += coordinate_run) {
-        with_simd<S>([run, panel, end = std::min(points.dim(), run + coordinate_run),
-                      in = points.panel(first), c = centre.data(), w = weights_.data(),
-                      sums = norms.data() + first]<class P>() {
+    const bool threaded = worth_threads(bytes_of<char>(points.size(), points.dim()));
+    parallel_for(tile_count(points.size()), threaded, [&](Index panel) {
+      with_simd<S, InterleavedPack>([dim = points.dim(), in = points.panel(panel * tile_size),
+                                     factor = dot_factor_,
+                                     sums = norms.data() + (panel * tile_size)]<class P>() {
+        for (Index run = 0; run < dim; run += coordinate_run) {
           for (Index i = 0; i < tile_size; i += P::size) {
             P sum = 0;
-            for (Index k = run; k < end; ++k) {
-              const P value = (P::load(in + (k * tile_size) + i) - c[k]) * w[k];
-              value.store(panel + (k * tile_size) + i);
+            for (Index k = run; k < std::min(dim, run + coordinate_run); ++k) {
+              const P value = P::load(in + (k * tile_size) + i);
               sum = fma(value, value, sum);
             }
-            (P::load(sums + i) + sum).store(sums + i);
+            fma(sum, factor, P::load(sums + i)).store(sums + i);
           }
-        });
-      }
-    };
-    Points<S> moved = Points<S>::by_panels(points.size(), points.dim(), fill);
-    return {std::move(moved), std::move(norms)};
+        }
+      });
+    });
+    return {points, std::move(norms)};
   }
 
   Points<S> x_;
   Points<S> y_;
   std::vector<S> weights_;
   S common_factor_ = 0;  // w^2 if the direct form may apply it last, and 0 if not.
+  S dot_factor_ = 1;     // w^2 if the dot form's points are not yet weighted.
   bool may_overflow_ = false;
   Centred centred_x_;  // Empty unless the dot form is used.
   Centred centred_y_;
