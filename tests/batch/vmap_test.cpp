@@ -106,6 +106,14 @@ TEST_CASE("vmap names what does not fit", "[vmap]") {
                     says("argument 1 has 10 elements and argument 2 has 2"));
   CHECK_THROWS_WITH(pl::vmap(distance_to)(samples<Sphere>(2), pts(2, 4, 1)),
                     says("2 x 4") && says("size 3"));
+  const auto last = [](const Eigen::Vector3d& point) { return point.z(); };
+  std::vector<Eigen::VectorXd> points{Eigen::Vector3d(1, 2, 3)};
+  CHECK(pl::vmap(last)(points)[0] == 3);
+  points.emplace_back(Eigen::Vector2d(1, 2));
+  CHECK_THROWS_WITH(pl::vmap(last)(points), says("a 2 x 1 matrix does not fit"));
+  CHECK_THROWS_WITH(pl::vmap(distance_to)(samples<Sphere>(2), pl::broadcast(points[1])),
+                    says("a 2 x 1 matrix does not fit"));
+  CHECK(pl::vmap(last)(pts<float>(2, 3, 1)) == pts(2, 3, 1).col(2));
   const std::vector sizes{2, 2, 3};
   CHECK_THROWS_WITH(pl::vmap([](int n) { return Eigen::VectorXd::Zero(n); })(sizes),
                     says("result 2 has 3 entries, but the first has 2"));

@@ -172,4 +172,13 @@ TEST_CASE("bad kernels and points are named") {
   CHECK_THROWS_WITH(pl::kernel_matrix(bad(3, 1) * pl::Rbf{}, x), says("scale is nan"));
   CHECK_THROWS_WITH(pl::kernel_matrix(pl::on_columns(pl::Rbf{}, {2}), x),
                     says("column 2 is chosen"));
+  const auto in_space = [](const Eigen::Vector3d& a, const Eigen::Vector3d& b) { return a.dot(b); };
+  CHECK_THROWS_WITH(pl::kernel_matrix(in_space, x), says("points of 2 columns do not fit"));
+  const MatrixXd wide = pts(2, 3, 1);
+  CHECK(pl::kernel_matrix(in_space, wide)(0, 1) == wide.row(0).dot(wide.row(1)));
+  struct Plain {
+    pl::Lengthscale lengthscale{};
+    [[maybe_unused]] static double profile(double r2) { return r2; }
+  };
+  STATIC_REQUIRE(!pl::Kernel<Plain>);
 }

@@ -200,6 +200,18 @@ TEST_CASE("a user's cost is vectorised if it can be, and may forbid or throw", "
   CHECK_THROWS_AS(pl::sinkhorn(x, y, scalar), std::domain_error);
 }
 
+TEST_CASE("a cost may name its points' scalar and size", "[ot]") {
+  const auto in_space = [](const Eigen::Vector3d& a, const Eigen::Vector3d& b) {
+    return (a - b).squaredNorm();
+  };
+  const Eigen::MatrixXf x = pts<float>(9, 3, 1);
+  const Eigen::MatrixXf y = pts<float>(7, 3, 2);
+  CHECK(relative_error(pl::sinkhorn(x, y, in_space, {.epsilon = 5}).dense(),
+                       pl::sinkhorn(x, y, {.epsilon = 5}).dense()) < 1e-5);
+  CHECK_THROWS_WITH(pl::sinkhorn(pts<float>(9, 2, 1), pts<float>(7, 2, 2), in_space),
+                    says("points of 2 columns do not fit"));
+}
+
 TEST_CASE("progress is told of every iteration, and can cancel", "[ot]") {
   const Eigen::MatrixXd x = pts(30, 2, 1);
   const Eigen::MatrixXd y = pts(30, 2, 2);

@@ -6,10 +6,10 @@
 #include <pleach/core/error.hpp>
 #include <pleach/tree/leaf.hpp>
 #include <pleach/tree/meta.hpp>
+#include <pleach/tree/parameters.hpp>
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -106,30 +106,36 @@ Index common_size(const As&... arguments) {
   return size;
 }
 
-template <class Result, class... Parameters>
-std::tuple<Bare<Parameters>...> parameters_of(std::function<Result(Parameters...)>*);
-
-/// The type of F's parameter I; void if F is generic or overloaded.
-template <class F, std::size_t I>
-constexpr auto parameter_type() {
-  if constexpr (requires(F f) { std::function{f}; }) {
-    using All = decltype(detail::parameters_of(
-        std::declval<decltype(std::function{std::declval<F>()})*>()));
-    if constexpr (I < std::tuple_size_v<All>) {
-      return Type<std::tuple_element_t<I, All>>{};
-    } else {
-      return Type<void>{};
-    }
-  } else {
-    return Type<void>{};
-  }
-}
-
 /// Whether a parameter of type P can be filled straight from a row of the matrix A.
 template <class P, class A>
 concept TakesRow =
     Dense<A> && (ScalarLeaf<P> || (PlainDense<P> && bool{P::IsVectorAtCompileTime})) &&
-    std::is_same_v<ScalarOf<P>, typename A::Scalar>;
+    (std::is_same_v<ScalarOf<P>, typename A::Scalar> ||
+     (PlainDense<P> && std::is_floating_point_v<ScalarOf<P>> &&
+      std::is_arithmetic_v<typename A::Scalar>));
+
+/// Whether passing an A as a P is a conversion between Eigen's types.
+template <class P, class A>
+concept ConvertsMatrix = Dense<P> && Dense<A> && !std::is_same_v<P, Bare<A>>;
+
+template <class P, class A>
+void require_convertible(const A& value) {
+  require(takes_shape<P, A>(shape_of(value)),
+          "vmap: a {} x {} matrix does not fit the type of the function's parameter", value.rows(),
+          value.cols());
+}
+
+/// Reads elements, and checks that each can become a P.
+template <class P, class Reader>
+struct CheckedReader {
+  Reader read;
+
+  decltype(auto) operator()(Index i) {
+    decltype(auto) element = read(i);
+    require_convertible<P>(element);
+    return element;
+  }
+};
 
 /// A function of i that gives what call i gets for this argument. When the parameter's type P is
 /// known, a matrix's row is made in that type: there is then no conversion to pay for at each call,
@@ -137,6 +143,9 @@ concept TakesRow =
 template <class P, class A>
 auto argument_reader(const A& argument) {
   if constexpr (is_instance<A, Broadcast>) {
+    if constexpr (ConvertsMatrix<P, decltype(argument.value)>) {
+      require_convertible<P>(argument.value);
+    }
     return [&value = argument.value](Index /*i*/) -> const auto& { return value; };
   } else if constexpr (TakesRow<P, A>) {
     const Index width = argument.cols();
@@ -150,10 +159,15 @@ auto argument_reader(const A& argument) {
       };
     } else {
       return [&argument, row = zero_leaf<P>(shape)](Index i) mutable -> const P& {
-        for (Index k = 0; k < row.size(); ++k) row.coeffRef(k) = argument.coeff(i, k);
+        for (Index k = 0; k < row.size(); ++k) {
+          row.coeffRef(k) = static_cast<ScalarOf<P>>(argument.coeff(i, k));
+        }
         return row;
       };
     }
+  } else if constexpr (ConvertsMatrix<P, decltype(BatchTraits<A>::reader(argument)(0))>) {
+    return CheckedReader<P, decltype(BatchTraits<A>::reader(argument))>{
+        BatchTraits<A>::reader(argument)};
   } else {
     return BatchTraits<A>::reader(argument);
   }
@@ -162,7 +176,7 @@ auto argument_reader(const A& argument) {
 /// The reader of argument I of F.
 template <class F, std::size_t I, class A>
 auto reader_for(const A& argument) {
-  return argument_reader<typename decltype(parameter_type<Bare<F>, I>())::type>(argument);
+  return argument_reader<ParameterOf<F, I>>(argument);
 }
 
 template <class F, std::size_t I, class A>

@@ -7,6 +7,7 @@
 #include <pleach/scalar/dual_math.hpp>
 #include <pleach/scalar/elementary.hpp>
 #include <pleach/tree/cast.hpp>
+#include <pleach/tree/parameters.hpp>
 #include <pleach/tree/ravel.hpp>
 
 #include <algorithm>
@@ -65,7 +66,8 @@ struct Differentiation {
                     "floating-point leaves, so write 2.0 and not 2");
       return false;
     } else if constexpr (can_rebind<X, D>()) {
-      constexpr bool generic = std::is_invocable_v<const F&, const Argument&, const Rest&...>;
+      constexpr bool generic = std::is_same_v<ScalarTakenBy<F, D>, D> &&
+                               std::is_invocable_v<const F&, const Argument&, const Rest&...>;
       static_assert(generic,
                     "pleach: a function to differentiate must be generic in its scalar: take "
                     "const auto&, and wrap a function template in a lambda");

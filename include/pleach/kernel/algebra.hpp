@@ -76,6 +76,11 @@ constexpr int profile_arity(std::index_sequence<I...> /*tried*/ = {}) {
   }
 }
 
+/// A profile that is one function, and no template, cannot be called on packs or duals.
+template <class K>
+concept GenericProfile =
+    (profile_arity<K>() >= 0) && !requires { typename Type<decltype(&K::profile)>; };
+
 template <class K>
 concept Composite = is_instance<K, Sum> || is_instance<K, Product> || is_instance<K, Scaled> ||
                     is_instance<K, OnColumns> || is_instance<K, Multitask>;
@@ -86,7 +91,7 @@ concept Composite = is_instance<K, Sum> || is_instance<K, Product> || is_instanc
 /// static, generic `profile(r2, ...)` that takes each further member as an argument.
 template <class K>
 concept RadialKernel = requires(const K& kernel) { Lengthscale(kernel.lengthscale); } &&
-                       (detail::is_instance<K, Radial> || detail::profile_arity<K>() >= 0);
+                       (detail::is_instance<K, Radial> || detail::GenericProfile<K>);
 
 namespace detail {
 

@@ -1,6 +1,7 @@
 // The scalar path: Tiles of a kernel that is just a function of two points.
 #pragma once
 
+#include <pleach/core/error.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/kernel/algebra.hpp>
 #include <pleach/kernel/inputs.hpp>
@@ -8,21 +9,30 @@
 #include <pleach/kernel/tiles.hpp>
 #include <pleach/pairwise.hpp>
 #include <pleach/tree.hpp>
+#include <pleach/tree/parameters.hpp>
 
 #include <Eigen/Core>
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
 namespace pleach::detail {
 
 template <FunctionKernel K, class S>
 class Tiles<K, S> {
+  static_assert(std::is_same_v<ScalarTakenBy<K, double>, double>,
+                "pleach: a function that is a kernel takes its points in double, as "
+                "Eigen::VectorXd, even if they are stored in float");
   using Wide = Deferred<double, S>;
 
  public:
-  Tiles(const K& kernel, const Inputs<S>& inputs) : kernel_(kernel), inputs_(inputs) {}
+  Tiles(const K& kernel, const Inputs<S>& inputs) : kernel_(kernel), inputs_(inputs) {
+    require(takes_points<K>(inputs.dim()),
+            "kernel_matrix: points of {} columns do not fit the type of the kernel's parameters",
+            inputs.dim());
+  }
 
   [[nodiscard]] double entry_cost() const { return 16 * static_cast<double>(inputs_.dim() + 16); }
 

@@ -10,9 +10,11 @@
 #include <pleach/kernel/lengthscale.hpp>
 #include <pleach/scalar.hpp>
 #include <pleach/tree.hpp>
+#include <pleach/tree/parameters.hpp>
 
 #include <Eigen/Core>
 
+#include <type_traits>
 #include <utility>
 
 PLEACH_BEGIN_GENERIC
@@ -92,6 +94,9 @@ struct Radial {
 /// `radial([](auto r2) { return 1 / (1 + r2); }, 0.5)`.
 template <class Profile>
 [[nodiscard]] Radial<Profile> radial(Profile profile, Lengthscale lengthscale = {}) {
+  static_assert(std::is_void_v<detail::ParameterOf<Profile, 0>>,
+                "pleach: radial needs a function that is generic in its scalar: take auto, and "
+                "call pleach::exp in place of std::exp");
   return {std::move(lengthscale), {std::move(profile)}};
 }
 

@@ -43,7 +43,8 @@ struct MakeKernelMatrix {
   static auto make(const K& kernel, Inputs<S> inputs) {
     static_assert(Kernel<K>,
                   "pleach: this is not a kernel: use a built-in one, pleach::radial(f) for a "
-                  "function of the squared distance, or a function of two Eigen::VectorXd");
+                  "function of the squared distance, a struct with a lengthscale and a static "
+                  "template profile(r2, ...), or a function of two Eigen::VectorXd");
     if constexpr (Kernel<K>) {
       tree_for_each_with_path(
           [](const std::string& path, const auto& leaf) {
