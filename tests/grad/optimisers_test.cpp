@@ -78,8 +78,8 @@ TEST_CASE("Adam takes the steps of its formula, and resumes", "[optimise]") {
   CHECK(x.center.x() == Approx(0.95));
 
   const auto [leaves, structure] = pl::flatten(adam);
-  CHECK(structure.leaf_paths() ==
-        Paths{"mean.center", "mean.radius", "mean_square.center", "mean_square.radius", "steps"});
+  CHECK(structure.leaf_paths() == Paths{"mean.center", "mean.radius", "mean_square.center",
+                                        "mean_square.radius", "steps", "learning_rate"});
   auto resumed = pl::unflatten(structure, leaves);
   resumed.step(x, {{0, 0, 0}, -2});
   const double mean = ((0.9 * 0.4) - 0.2) / (1 - 0.81);
@@ -90,6 +90,10 @@ TEST_CASE("Adam takes the steps of its formula, and resumes", "[optimise]") {
   CHECK_THROWS_WITH(resumed.step(x, {{1, 1, 1}, barrier(0).first}), says("\"radius\""));
   CHECK(identical(x, before));
   CHECK(resumed.steps() == 2);
+
+  resumed.set_learning_rate(0.25);
+  const auto [scheduled, unused] = pl::flatten(resumed);
+  CHECK(pl::unflatten(structure, scheduled).learning_rate() == 0.25);
 }
 
 TEST_CASE("the optimisers check their options and the gradient's shape", "[optimise]") {

@@ -29,7 +29,8 @@ struct AdamOptions {
 };
 
 /// The state of Adam for parameters of type T, for a training loop of your own. It is a tree, so it
-/// can be saved beside the parameters; the options are not among its leaves.
+/// can be saved beside the parameters. Of the options, only the learning rate is a leaf, since a
+/// schedule changes it.
 template <class T>
 class Adam {
  public:
@@ -59,9 +60,9 @@ class Adam {
     walk(root, check, gradient, parameters, mean_, mean_square_);
 
     const auto count = static_cast<double>(++steps_);
-    const double rate = options_.learning_rate / (1 - std::pow(options_.beta1, count));
+    const double rate = learning_rate_ / (1 - std::pow(options_.beta1, count));
     const double unbias = 1 / std::sqrt(1 - std::pow(options_.beta2, count));
-    const double shrink = 1 - (options_.learning_rate * options_.weight_decay);
+    const double shrink = 1 - (learning_rate_ * options_.weight_decay);
     update(
         mean_,
         [&]<class S>(auto m, Type<S> /*scalar*/, const auto& g) {
@@ -86,12 +87,12 @@ class Adam {
   [[nodiscard]] Index steps() const { return steps_; }
 
   /// The learning rate of the next step.
-  [[nodiscard]] double learning_rate() const { return options_.learning_rate; }
+  [[nodiscard]] double learning_rate() const { return learning_rate_; }
 
   /// Changes the learning rate, as a schedule does.
   void set_learning_rate(double rate) {
     detail::require_nonnegative("Adam", "learning_rate", rate);
-    options_.learning_rate = rate;
+    learning_rate_ = rate;
   }
 
  private:
@@ -125,10 +126,12 @@ class Adam {
   T mean_;
   T mean_square_;
   std::int64_t steps_ = 0;
+  double learning_rate_ = 0;
 
  public:
-  /// Its leaves are under "mean" and "mean_square", then "steps".
-  using TreeFields = Fields<&Adam::mean_, &Adam::mean_square_, &Adam::steps_>;
+  /// Its leaves are under "mean" and "mean_square", then "steps" and "learning_rate".
+  using TreeFields =
+      Fields<&Adam::mean_, &Adam::mean_square_, &Adam::steps_, &Adam::learning_rate_>;
 };
 
 /// Minimises by Adam from `start`. `value_and_gradient(x)` returns a number and a tree shaped as x,
