@@ -3,6 +3,8 @@
 
 #include "support/trees.hpp"
 
+#include <fmt/ranges.h>
+
 #include <sstream>
 
 namespace trees {
@@ -35,6 +37,11 @@ TEST_CASE("a Dataset owns plain matrices", "[dataset]") {
       std::is_same_v<decltype(pl::Dataset{data}), pl::Dataset<Eigen::MatrixXd, Eigen::VectorXf>>);
   STATIC_REQUIRE(std::is_same_v<decltype((data + data).X()), Eigen::MatrixXd>);
   CHECK(data.X() == 2 * X);
+
+  const auto& [inputs, outputs] = data;
+  CHECK((&inputs == &data.X() && &outputs == &data.y()));
+  auto [first_row, first_label] = data.slice(0, 1);
+  CHECK((first_row == 2 * X.row(0) && first_label[0] == 1));
 }
 
 TEST_CASE("datasets join and split by rows", "[dataset]") {

@@ -71,6 +71,7 @@ TEST_CASE("one-hot rows stay in bounds") {
   const Eigen::MatrixXd hot = pl::one_hot(Eigen::Vector2i(1, 26));
   REQUIRE(hot.cols() == 27);
   CHECK(hot.sum() == 2);
+  CHECK(pl::one_hot(std::vector{1, 26}) == hot);
   CHECK(hot(0, 1) + hot(1, 26) == 2);
   CHECK(pl::one_hot(Eigen::MatrixXd{{2}, {0}}, 4) == Eigen::MatrixXd{{0, 0, 1, 0}, {1, 0, 0, 0}});
   CHECK_THROWS_WITH(pl::one_hot(Eigen::Vector2i(1, 26), 26), says("26 at row 1"));

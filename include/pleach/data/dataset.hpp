@@ -115,6 +115,12 @@ class Dataset {
   [[nodiscard]] Outputs y() && { return std::move(y_); }
   [[nodiscard]] Outputs y() const&& { return y_; }
 
+  /// X (0) or y (1), for structured bindings: `for (const auto& [X, y] : loader)`.
+  template <std::size_t I>
+  [[nodiscard]] const auto& get() const {
+    return std::get<I>(std::tie(X_, y_));
+  }
+
   /// The number of rows.
   [[nodiscard]] Index n() const {
     if constexpr (detail::is_present<Inputs>) {
@@ -278,6 +284,22 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
 };
 
 }  // namespace pleach
+
+template <class Inputs, class Outputs>
+struct std::tuple_size<pleach::Dataset<Inputs, Outputs>> : std::integral_constant<std::size_t, 2> {
+};
+
+template <std::size_t I, class Inputs, class Outputs>
+struct std::tuple_element<I, pleach::Dataset<Inputs, Outputs>>
+    : std::tuple_element<I, const std::pair<Inputs, Outputs>> {};
+
+// Without this, <fmt/ranges.h> would offer a second formatter.
+FMT_BEGIN_NAMESPACE
+template <typename T, typename Char>
+struct is_tuple_formattable;
+template <class Inputs, class Outputs, class Char>
+struct is_tuple_formattable<pleach::Dataset<Inputs, Outputs>, Char> : std::false_type {};
+FMT_END_NAMESPACE
 
 /// Prints the sizes, then the data, abridged.
 template <class Inputs, class Outputs>

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <type_traits>
+#include <vector>
 
 namespace pleach {
 
@@ -36,6 +38,17 @@ template <class S = double, Dense Labels>
   Matrix<S> result = Matrix<S>::Zero(columns.size(), width);
   for (Index i = 0; i < columns.size(); ++i) result(i, columns[i]) = S(1);
   return result;
+}
+
+/// The same for a list of numbers or enums.
+template <class S = double, class Label>
+  requires std::is_arithmetic_v<Label> || std::is_enum_v<Label>
+[[nodiscard]] Matrix<S> one_hot(const std::vector<Label>& labels,
+                                std::optional<Index> classes = {}) {
+  Vector<detail::Deferred<double, S>> numbers(static_cast<Index>(labels.size()));
+  std::transform(labels.begin(), labels.end(), numbers.data(),
+                 [](Label label) { return static_cast<double>(label); });
+  return pleach::one_hot<S>(numbers, classes);
 }
 
 }  // namespace pleach
