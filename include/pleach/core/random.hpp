@@ -10,9 +10,20 @@
 #include <cstdint>
 #include <limits>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 namespace pleach {
+namespace detail {
+
+template <class S>
+PLEACH_HOST_DEVICE constexpr void require_real_draws() {
+  static_assert(!std::is_integral_v<S>,
+                "pleach: uniform and normal draw real numbers: for integers use Random::below or "
+                "permutation");
+}
+
+}  // namespace detail
 
 /// A key's draws, one after another.
 class Random {
@@ -29,6 +40,7 @@ class Random {
   /// Uniform on [0, 1), with every bit of the significand random: 53 for a double.
   template <class S = double>
   PLEACH_HOST_DEVICE constexpr S uniform() {
+    detail::require_real_draws<S>();
     constexpr unsigned digits = std::numeric_limits<S>::digits;
     return static_cast<S>(bits() >> (64 - digits)) / static_cast<S>(std::uint64_t{1} << digits);
   }
@@ -69,6 +81,7 @@ namespace detail {
 /// Fills row by row, so that asking for more rows leaves the earlier ones as they were.
 template <class S, class Draw>
 Matrix<S> draw_matrix(std::string_view operation, Key key, Index rows, Index cols, Draw draw) {
+  require_real_draws<S>();
   require(rows >= 0 && cols >= 0, "{}: the shape {} x {} is negative", operation, rows, cols);
   Random random(key);
   Matrix<S> result(rows, cols);

@@ -42,10 +42,18 @@ using SearchScalar = std::common_type_t<RealOf<T>, double>;
 template <class F, class T>
 SearchPoint<SearchScalar<T>> evaluate_at(const char* operation, F& value_and_gradient, const T& x) {
   using S = SearchScalar<T>;
-  const auto [value, result] = value_and_gradient(x);
-  const Evaluated<decltype(result)>& gradient = result;
-  walk(Path(operation), Ignore{}, x, gradient);
-  return {pleach::ravel<S>(x), pleach::ravel<S>(gradient), static_cast<S>(value)};
+  using R = Evaluated<decltype(value_and_gradient(x))>;
+  if constexpr (Leaf<R> || std::is_same_v<R, T>) {
+    static_assert(always_false<F>,
+                  "pleach: an optimiser needs a function that returns the value and the gradient, "
+                  "as a pair: pass value_and_grad(f)");
+    return {};
+  } else {
+    const auto [value, result] = value_and_gradient(x);
+    const Evaluated<decltype(result)>& gradient = result;
+    walk(Path(operation), Ignore{}, x, gradient);
+    return {pleach::ravel<S>(x), pleach::ravel<S>(gradient), static_cast<S>(value)};
+  }
 }
 
 inline void require_search_options(const char* operation, const double& tolerance,

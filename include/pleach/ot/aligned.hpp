@@ -1,6 +1,7 @@
 // The aligner as a stage of a pipe: a range of pairs of batches in, aligned batches out.
 #pragma once
 
+#include <pleach/batch/arguments.hpp>
 #include <pleach/batch/pipe.hpp>
 #include <pleach/core/key.hpp>
 #include <pleach/core/random.hpp>
@@ -13,6 +14,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace pleach {
@@ -28,6 +30,12 @@ struct Aligner {
 /// A pass over the aligned batches. Nothing is solved until a batch is read.
 template <class R, class Cost>
 class AlignedCursor {
+  // A Dataset unpacks too, but not into sources and targets.
+  static_assert(!Batch<ItemOf<R>> ||
+                    (requires { std::tuple_size<ItemOf<R>>::value; } && !Spreadable<ItemOf<R>>),
+                "pleach: aligned needs a range of pairs of batches: write "
+                "zip(sources, targets) | aligned(key)");
+
  public:
   AlignedCursor(R& range, const Aligner<Cost>& aligner) : batches_(range), aligner_(&aligner) {}
 

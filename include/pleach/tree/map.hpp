@@ -27,6 +27,25 @@ constexpr bool holds() {
   }
 }
 
+/// Refuses `tree_map(tree, f)`, which would do nothing, a function being a tree with no leaves.
+template <class Stop, class F, class T>
+constexpr void require_function_first() {
+  if constexpr (kind_of<T, Stop> == Kind::static_value) {
+    static_assert(!has_call_operator<Bare<T>>() || std::is_empty_v<Bare<F>> ||
+                      kind_of<F> == Kind::static_value,
+                  "pleach: the function comes first, and then the trees");
+  }
+}
+
+/// Whether F can be called with these arguments. If not, it has said why.
+template <class F, class... As>
+constexpr bool can_call() {
+  static_assert(std::is_invocable_v<F&, As...>,
+                "pleach: the function cannot be called on every leaf: it needs a generic parameter "
+                "for each tree, after the path or, in tree_reduce(f, initial, tree), the total");
+  return std::is_invocable_v<F&, As...>;
+}
+
 /// The type of `tree_map`'s result, as a Type. A standard container follows what F returns, and a
 /// struct, which cannot, keeps its type.
 template <class Stop, class F, class T, class... Us>
@@ -35,8 +54,12 @@ constexpr auto mapped_type() {
   if constexpr (kind >= Kind::unknown || !(congruent<Stop, T, Us>() && ...)) {
     return Type<T>{};
   } else if constexpr (kind == Kind::leaf) {
-    using R = std::invoke_result_t<F&, const Path&, const T&, const Us&...>;
-    return Type<std::conditional_t<std::is_void_v<R> || holds<T, Bare<R>>(), T, Evaluated<R>>>{};
+    if constexpr (can_call<F, const Path&, const T&, const Us&...>()) {
+      using R = std::invoke_result_t<F&, const Path&, const T&, const Us&...>;
+      return Type<std::conditional_t<std::is_void_v<R> || holds<T, Bare<R>>(), T, Evaluated<R>>>{};
+    } else {
+      return Type<T>{};
+    }
   } else if constexpr (kind == Kind::collection) {
     using Child = typename decltype(mapped_type<Stop, F, ChildAt<T, std::size_t>,
                                                 ChildAt<Us, std::size_t>...>())::type;
@@ -95,11 +118,14 @@ struct LeafCall {
 
 template <class Stop, bool WithPath, class F, class T, class... Us>
 auto map_leaves(F& f, const T& tree, const Us&... others) {
+  require_function_first<Stop, F, T>();
   using Result = typename decltype(mapped_type<Stop, LeafCall<WithPath, F>, T, Us...>())::type;
   // The call and the evaluation share one full expression, so that an Eigen expression may refer
   // to the parameters of a function that takes them by value.
   const auto make = [&]<class L>(Type<L> /*type*/, const Path& path, const auto&... leaves) -> L {
-    if constexpr (std::is_void_v<decltype(LeafCall<WithPath, F>{}(path, leaves...))>) {
+    if constexpr (!can_call<LeafCall<WithPath, F>, const Path&, decltype(leaves)...>()) {
+      std::terminate();  // Not reached: the program has been refused.
+    } else if constexpr (std::is_void_v<decltype(LeafCall<WithPath, F>{}(path, leaves...))>) {
       static_assert(always_false<L>,
                     "pleach: the function given to tree_map returns nothing: use tree_for_each");
       std::terminate();  // Not reached: the program has been refused.
@@ -146,17 +172,21 @@ void walk_checked(const char* operation, F&& f, T& tree, const Us&... others) {
 /// reference, so `f` can change them unless that tree is const.
 template <class Stop = StopAt<>, class F, class T, class... Us>
 void tree_for_each(F&& f, T&& tree, const Us&... others) {
-  detail::walk_checked<Stop>(
-      "tree_for_each", [&](const detail::Path& /*path*/, auto&... leaves) { f(leaves...); }, tree,
-      others...);
+  detail::require_function_first<Stop, F, T>();
+  const auto call = [&](const detail::Path& /*path*/, auto&... leaves) {
+    if constexpr (detail::can_call<F, decltype(leaves)...>()) f(leaves...);
+  };
+  detail::walk_checked<Stop>("tree_for_each", call, tree, others...);
 }
 
 /// As `tree_for_each`, with `f(path, leaf, other_leaves...)`. The path is a std::string.
 template <class Stop = StopAt<>, class F, class T, class... Us>
 void tree_for_each_with_path(F&& f, T&& tree, const Us&... others) {
+  detail::require_function_first<Stop, F, T>();
   const auto call = [&](const detail::Path& path, auto&... leaves) {
     const std::string text = path.text();
-    f(text, leaves...);
+    if constexpr (detail::can_call<F, const std::string&, decltype(leaves)...>())
+      f(text, leaves...);
   };
   detail::walk_checked<Stop>("tree_for_each", call, tree, others...);
 }
@@ -164,9 +194,12 @@ void tree_for_each_with_path(F&& f, T&& tree, const Us&... others) {
 /// Replaces each leaf of `tree` by `f(leaf, other_leaves...)`.
 template <class Stop = StopAt<>, class F, class T, class... Us>
 void tree_map_in_place(F&& f, T& tree, const Us&... others) {
+  detail::require_function_first<Stop, F, T>();
   const auto assign = [&]<class L>(const detail::Path& path, L& leaf, const auto&... rest) {
-    // Evaluating into a new value is what makes `x.reverse()` or `x.transpose()` safe.
-    leaf = detail::to_leaf<L>(path, f(std::as_const(leaf), rest...));
+    if constexpr (detail::can_call<F, const L&, decltype(rest)...>()) {
+      // Evaluating into a new value is what makes `x.reverse()` or `x.transpose()` safe.
+      leaf = detail::to_leaf<L>(path, f(std::as_const(leaf), rest...));
+    }
   };
   detail::walk_checked<Stop>("tree_map_in_place", assign, tree, others...);
 }
@@ -175,7 +208,9 @@ void tree_map_in_place(F&& f, T& tree, const Us&... others) {
 template <class Stop = StopAt<>, class F, class Total, class T, class... Us>
 [[nodiscard]] Total tree_reduce(F&& f, Total initial, const T& tree, const Us&... others) {
   const auto add = [&](const detail::Path& /*path*/, const auto&... leaves) {
-    initial = static_cast<Total>(f(std::move(initial), leaves...));
+    if constexpr (detail::can_call<F, Total, decltype(leaves)...>()) {
+      initial = static_cast<Total>(f(std::move(initial), leaves...));
+    }
   };
   detail::walk<Stop>(detail::Path("tree_reduce"), add, tree, others...);
   return initial;

@@ -1,0 +1,7 @@
+// error: pleach: aligned needs a range of pairs of batches
+#include <pleach/ot/aligned.hpp>
+
+int main() {
+  const std::vector<Eigen::MatrixXd> batches;
+  (void)(batches | pleach::aligned(pleach::Key{0})).begin();
+}
