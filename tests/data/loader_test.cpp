@@ -122,6 +122,7 @@ TEST_CASE("the loaders of a data set share no rows or state") {
         "validation: 3 x 1; 2 batches of 2, the last of 1\n"
         "test:       2 x 1; 1 batch of 2");
   CHECK(pl::summary(pl::moons(pl::Key{0}, 9)) == "X 9 x 2, y 9 x 1");
+  CHECK(pl::summary(Digits(ten_digits, {.batch_size = 64})) == "10 x 1; 1 batch of 10");
 }
 
 TEST_CASE("two loaders zip, and both move on to a new epoch") {

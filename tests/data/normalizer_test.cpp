@@ -56,7 +56,7 @@ TEST_CASE("a normaliser of splits sees the training inputs only") {
 TEST_CASE("a normaliser's misuse is named") {
   Eigen::MatrixXd x = pts(5, 2, 1);
   CHECK_THROWS_WITH(pl::fit_normalizer(x).apply(pts(5, 3, 1)), says("2 columns") && says("5 x 3"));
-  CHECK_THROWS_WITH(pl::Normalizer{}.apply(x), says("0 columns"));
+  CHECK_THROWS_WITH(pl::Normalizer{}.apply(x), says("make one with fit_normalizer"));
   CHECK_THROWS_WITH(pl::fit_normalizer(x, {.k = 0}), says("k must be positive"));
   CHECK_THROWS_WITH(pl::fit_normalizer(pts(0, 2, 1)), says("empty"));
   x(3, 1) = std::numeric_limits<double>::quiet_NaN();

@@ -169,7 +169,7 @@ TEST_CASE("a process names bad input, and does not hide an unfinished solve") {
   CHECK_THROWS_WITH(pl::GaussianProcess(rbf, pl::Dataset{data.X(), bad}, 1),
                     says("y is not finite at row 3"));
   const pl::GaussianProcess gp(rbf, data, 1e-4, {.max_iterations = 2, .preconditioner_rank = 0});
-  CHECK_THROWS_WITH(gp.mean(bad), says("mean: x is not finite at row 3"));
+  CHECK_THROWS_WITH(gp.mean(bad), says("mean: a query is not finite at row 3"));
   CHECK_THROWS_WITH(gp.mean(pts(2, 1, 1)), says("2 columns, but the queries are 2 x 1"));
   CHECK_FALSE(gp.converged());
   CHECK(gp.residual() > 1e-3);

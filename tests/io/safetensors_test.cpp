@@ -132,7 +132,7 @@ TEST_CASE("tensors are matched by name, and every mismatch is named") {
   pl::save(path, AB{1, 2.5});
   CHECK(pl::load(path, BA{}).a == 1);
   CHECK(pl::load(path, BA{}).b == 2.5);
-  CHECK_THROWS_WITH(pl::load(path, A{}), says("\"b\" is extra"));
+  CHECK_THROWS_WITH(pl::load(path, A{}), says("\"b\" is extra") && says("vector's length"));
   CHECK(pl::load(path, A{}, {.ignore_extra = true}).a == 1);
 
   const Tensors like{{"a", Eigen::MatrixXf::Zero(2, 3)}, {"b", {}}, {"c", Eigen::MatrixXf{{9}}}};

@@ -176,8 +176,9 @@ TEST_CASE("tree_replace changes one subtree", "[tree]") {
             .layers[1]
             .weight.sum() == 16);
   CHECK(pl::tree_replace(Line(2, 1), "intercept", 5.0).y(0) == 5);
-  CHECK_THROWS_WITH(pl::tree_replace(network, "layers.2", network.layers[0]), says("\"layers.2\""));
-  CHECK_THROWS_WITH(pl::tree_replace(network, "name", 3), says("\"name\""));
+  CHECK_THROWS_WITH(pl::tree_replace(network, "layers.2", network.layers[0]),
+                    says("no subtree at \"layers.2\""));
+  CHECK_THROWS_WITH(pl::tree_replace(network, "name", 3), says("\"name\" cannot hold"));
   CHECK_THROWS_WITH(pl::tree_replace(example<Sphere>(), "center", Eigen::VectorXd::Ones(2)),
                     says("2 x 1"));
 }

@@ -227,9 +227,11 @@ template <Batch B>
 template <Batch B>
 [[nodiscard]] std::string summary(const Loader<B>& loader) {
   const LoaderOptions& options = loader.options_;
+  const Index full =
+      loader.size() == 1 ? std::min(loader.n_, options.batch_size) : options.batch_size;
   std::string text = fmt::format("{}; {} {} of {}", loader.shape_, loader.size(),
-                                 loader.size() == 1 ? "batch" : "batches", options.batch_size);
-  if (const Index spare = loader.n_ % options.batch_size; spare > 0) {
+                                 loader.size() == 1 ? "batch" : "batches", full);
+  if (const Index spare = loader.n_ % full; spare > 0) {
     text += options.drop_remainder ? fmt::format(", {} left out", spare)
                                    : fmt::format(", the last of {}", spare);
   }

@@ -82,9 +82,12 @@ struct Normalizer {
       return Dataset(map(data.X(), f), data.y());
     } else {
       const auto& x = detail::fitted_part(data).eval();
-      detail::require(x.rows() == 0 || (x.cols() == mean.size() && x.cols() == scale.size()),
-                      "Normalizer: it was fitted to {} columns, but the data is {} x {}",
-                      mean.size(), x.rows(), x.cols());
+      detail::require(x.size() == 0 || mean.size() > 0,
+                      "Normalizer: it is empty: make one with fit_normalizer");
+      detail::require(
+          x.rows() == 0 || (x.cols() == mean.size() && x.cols() == scale.size()),
+          "Normalizer: it was fitted to {} columns, but the data is {} x {}: each point is a row",
+          mean.size(), x.rows(), x.cols());
       for (Index j = 0; j < scale.size(); ++j)
         detail::require_positive("Normalizer", "scale", scale[j]);
       using Given = typename Data::Scalar;

@@ -180,7 +180,7 @@ class GaussianProcess {
                     "{}: the training inputs have {} columns, but the queries are {} x {}: each "
                     "query is a row",
                     operation, state_->x.cols(), queries.rows(), queries.cols());
-    detail::require_finite(operation, "x", queries);
+    detail::require_finite(operation, "a query", queries);
     return queries;
   }
 

@@ -166,15 +166,18 @@ class TensorLoader {
     std::string faults;
     std::size_t count = 0;
     const auto note = [&](std::string_view name, std::string_view fault) {
-      if (++count <= most_shown) faults += fmt::format("\n  {} {}", excerpt(name, 200), fault);
+      if (++count > most_shown) return;
+      faults += fmt::format("\n  {} {}", name.empty() ? "the root" : excerpt(name, 200), fault);
     };
     std::set<std::string_view> stored;
+    bool extra = false;
     for (StoredTensor& tensor : index_.tensors) {
       stored.insert(tensor.name);
       if (const auto request = requests_.find(tensor.name); request != requests_.end()) {
         if (const auto fault = adapt(tensor, request->second)) note(tensor.name, *fault);
       } else if (!options_->ignore_extra) {
         note(tensor.name, "is extra: the tree has no such leaf (see .ignore_extra)");
+        extra = true;
       }
     }
     for (const auto& [name, request] : requests_) {
@@ -183,6 +186,7 @@ class TensorLoader {
       }
     }
     if (count > most_shown) faults += fmt::format("\n  and {} more", count - most_shown);
+    if (extra) faults += "\nThe tree that is given sets each vector's length and each map's keys.";
     input_->origin().require(count == 0, "the file does not match the tree:{}", faults);
   }
 

@@ -94,11 +94,12 @@ inline std::size_t find_column(const Origin& origin, const Column& column, Index
     origin.require(found.empty(), "{} columns are named {}; choose one by position", found.size(),
                    excerpt(*name));
     std::string known;
-    for (std::size_t j = 0; j < names.size() && known.size() < 400; ++j) {
+    std::size_t j = 0;
+    for (; j < names.size() && known.size() < 400; ++j) {
       known += (j > 0 ? ", " : "") + excerpt(names[j]);
     }
-    origin.fail("no column is named {}; its {} names begin {}", excerpt(*name), names.size(),
-                known);
+    if (j < names.size()) known += fmt::format(" and {} more", names.size() - j);
+    origin.fail("no column is named {}; it has {}", excerpt(*name), known);
   }
   const Index position = column.position();
   origin.require(position >= -width && position < width,

@@ -32,11 +32,12 @@ constexpr bool accepts() {
 }
 
 /// Assigns `value` to the outermost subtree at `target` that can hold it, and says if there was
-/// one.
+/// one. Sets `exists` if there is any subtree there.
 template <class T, class V>
-bool replace_at(const Path& path, T& tree, std::string_view target, const V& value) {
+bool replace_at(const Path& path, T& tree, std::string_view target, const V& value, bool& exists) {
   const std::string here = path.text();
   if (!target.starts_with(here)) return false;
+  exists = exists || here == target;
   bool done = false;
   if constexpr (accepts<T, V>()) {
     done = here == target;
@@ -49,7 +50,7 @@ bool replace_at(const Path& path, T& tree, std::string_view target, const V& val
   }
   if constexpr (can_enter<StopAt<>, Bare<T>>() && kind_of<T> >= Kind::record) {
     const auto search = [&](const Path& below, auto& child) {
-      done = done || replace_at(below, child, target, value);
+      done = done || replace_at(below, child, target, value, exists);
     };
     if (!done) for_each_child(path, search, tree);
   }
@@ -102,8 +103,11 @@ template <class T, class Where, class V>
   if constexpr (std::is_convertible_v<const Where&, std::string_view>) {
     const std::string_view target = where;
     const std::decay_t<const V&>& decayed = value;
-    detail::require(detail::replace_at(detail::Path("tree_replace"), tree, target, decayed),
-                    "tree_replace: there is no subtree at \"{}\" that can hold this value", target);
+    bool exists = false;
+    const bool done =
+        detail::replace_at(detail::Path("tree_replace"), tree, target, decayed, exists);
+    detail::require(exists, "tree_replace: there is no subtree at \"{}\" (see leaf_paths)", target);
+    detail::require(done, "tree_replace: \"{}\" cannot hold a value of this type", target);
   } else if constexpr (std::is_lvalue_reference_v<std::invoke_result_t<const Where&, T&>>) {
     std::invoke(where, tree) = std::forward<V>(value);
   } else {
