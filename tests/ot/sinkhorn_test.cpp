@@ -31,8 +31,8 @@ TEMPLATE_TEST_CASE("a solve meets its marginals, and reports them truly", "[ot]"
     const pl::Index n = 1 + random.below(seed % 2 == 0 ? 140 : 9);
     const pl::Index m = 1 + random.below(seed % 3 == 0 ? 9 : 140);
     const pl::Index d = 1 + random.below(seed % 4 == 0 ? 40 : 4);
-    const auto options = relative(std::pow(10, 1 - (3.5 * random.uniform())),
-                                  std::pow(10, -2 - (5 * random.uniform())));
+    const double epsilon = std::pow(10, 1 - (3.5 * random.uniform()));
+    const auto options = relative(epsilon, std::pow(10, -2 - (5 * random.uniform())));
     CAPTURE(seed, n, m, d, *options.epsilon, options.threshold);
     const auto x = pl::normal<TestType>(kx, n, d);
     const auto y = pl::uniform<TestType>(ky, m, d);

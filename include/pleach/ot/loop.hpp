@@ -180,8 +180,8 @@ class SinkhornLoop {
 
   /// Whether rounding hides further progress, or would blur the error that is about to be reported.
   [[nodiscard]] bool lost_in_rounding(bool last) const {
-    const double floor = ((last ? 1000 : 4) * noise_) + (100 * geometry_.rounding() * mass_);
-    return !holds() && error() <= floor;
+    if (holds()) return 5 * noise_ > tolerance();
+    return error() <= ((last ? 1000 : 4) * noise_) + (100 * geometry_.rounding() * mass_);
   }
 
   bool refine() {
