@@ -48,14 +48,12 @@ ShardedPlanRows<S> solve_sharded(const Communicator& comm, std::string_view oper
     return Points<S>(Matrix<S>(0, side.points.dim()));
   };
   const std::decay_t<Cost>& callable = cost;
-  comm.together([&] {
-    check_cost(operation, callable, none_of(problem.source), none_of(problem.target));
-    check_parameters<std::decay_t<Cost>>(operation, problem.source.points.dim());
-  });
+  comm.together(
+      [&] { check_cost(operation, callable, none_of(problem.source), none_of(problem.target)); });
   const auto bind = [callable](const Points<S>& x, const Points<S>& y,
                                bool wide) -> Refinable<CostRows, S> {
-    if (wide) return cost_rows<double>(callable, x, y);
-    return cost_rows<S>(callable, x, y);
+    if (wide) return bind_cost<double>(callable, x, y);
+    return bind_cost<S>(callable, x, y);
   };
   return solve_shards(problem, ShardedCost<S>(problem, bind, options.memory_budget), options);
 }

@@ -12,6 +12,8 @@
 #include <pleach/pairwise/points.hpp>
 #include <pleach/pairwise/tile.hpp>
 #include <pleach/scalar/dispatch.hpp>
+#include <pleach/tree/kind.hpp>
+#include <pleach/tree/parameters.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -157,6 +159,10 @@ CostRows<W> matrix_rows(const CostMatrix<S>& cost) {
 template <class Cost, class S>
 void check_cost(std::string_view operation, const Cost& cost, const Points<S>& x,
                 const Points<S>& y) {
+  static_assert(
+      !requires { cost.memory_budget; } || has_call_operator<Cost>(),
+      "pleach: these are another call's options: align takes AlignOptions, sinkhorn and "
+      "its divergence SinkhornOptions, and assignment AssignmentOptions");
   if constexpr (is_cost_matrix<Cost>) {
     require(cost.rows() == x.size() && cost.cols() == y.size(),
             "{}: the cost matrix is {} x {}, but there are {} sources and {} targets", operation,
@@ -165,6 +171,9 @@ void check_cost(std::string_view operation, const Cost& cost, const Points<S>& x
     require(x.dim() == y.dim(), "{}: the source has {} columns but the target has {}", operation,
             x.dim(), y.dim());
     require(x.dim() > 0, "{}: the points have no columns", operation);
+    require(takes_points<Cost>(x.dim()),
+            "{}: points of {} columns do not fit the type of the cost's parameters", operation,
+            x.dim());
   }
   if constexpr (std::is_same_v<Cost, PNorm>) {
     require(!is_nan(cost.p) && cost.p >= 1, "{}: PNorm's p must be 1 or more, not {}", operation,
@@ -176,7 +185,10 @@ void check_cost(std::string_view operation, const Cost& cost, const Points<S>& x
 /// The cost's rows, computed in the scalar W. They own all that they need.
 template <class W, class Cost, class S>
 CostRows<W> bind_cost(const Cost& cost, const Points<S>& x, const Points<S>& y) {
-  if constexpr (is_cost_matrix<Cost>) {
+  using Taken = EngineScalar<ScalarTakenBy<Cost, S>>;
+  if constexpr (!std::is_same_v<Taken, S>) {
+    return bind_cost<W>(cost, in_scalar<Taken>(x), in_scalar<Taken>(y));
+  } else if constexpr (is_cost_matrix<Cost>) {
     return matrix_rows<W>(cost);
   } else if constexpr (std::is_same_v<Cost, SqEuclidean>) {
     return distance_rows(in_scalar<W>(x), in_scalar<W>(y));
@@ -199,7 +211,7 @@ CostRows<W> bind_cost(const Cost& cost, const Points<S>& x, const Points<S>& y) 
   } else {
     static_assert(always_false<Cost>,
                   "pleach: a cost is a built-in one such as SqEuclidean{}, a cost_matrix(C), or a "
-                  "function of two points that returns a number");
+                  "function that takes two points, as Eigen vectors, and returns a number");
   }
 }
 

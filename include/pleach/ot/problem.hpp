@@ -9,8 +9,6 @@
 #include <pleach/ot/measure.hpp>
 #include <pleach/ot/strips.hpp>
 #include <pleach/pairwise/points.hpp>
-#include <pleach/tree/kind.hpp>
-#include <pleach/tree/parameters.hpp>
 
 #include <fmt/format.h>
 
@@ -38,24 +36,6 @@ using TransportScalar =
 /// Whatever stands in a cost's place and is not the options. `bind_cost` says if it is no cost.
 template <class Cost, class Options>
 concept NotOptions = !std::same_as<Cost, Options>;
-
-/// Fails unless a cost that names the type of its points can take these.
-template <class Cost>
-void check_parameters(std::string_view operation, Index dim) {
-  static_assert(
-      !requires(const Cost& options) { options.memory_budget; } || has_call_operator<Cost>(),
-      "pleach: these are another call's options: align takes AlignOptions, sinkhorn and "
-      "its divergence SinkhornOptions, and assignment AssignmentOptions");
-  require(takes_points<Cost>(dim),
-          "{}: points of {} columns do not fit the type of the cost's parameters", operation, dim);
-}
-
-/// `bind_cost`, on the points in the scalar that the cost names, if it names one.
-template <class W, class Cost, class S>
-CostRows<W> cost_rows(const Cost& cost, const Points<S>& x, const Points<S>& y) {
-  using Taken = EngineScalar<ScalarTakenBy<Cost, S>>;
-  return bind_cost<W>(cost, in_scalar<Taken>(x), in_scalar<Taken>(y));
-}
 
 /// One side of a problem.
 template <class S>
@@ -145,8 +125,7 @@ class Problem {
   template <class W, class Cost>
   [[nodiscard]] CostRows<W> rows(const Cost& cost) const {
     check_cost(operation_, cost, source_.points, target_.points);
-    check_parameters<Cost>(operation_, source_.points.dim());
-    CostRows<W> all = cost_rows<W>(cost, source_.points, target_.points);
+    CostRows<W> all = bind_cost<W>(cost, source_.points, target_.points);
     return classes_ ? all.within(classes_->source, classes_->target) : all;
   }
 
