@@ -130,6 +130,16 @@ TEST_CASE("a second distinct draw comes from the cells that the first left", "[o
   CHECK(chi_square_score(counts, expected) < 4);
 }
 
+// With k = (epsilon + rho) / (epsilon + 2 rho), the plan between them is (a b)^k.
+TEST_CASE("the divergence between two masses at one point has its closed form", "[ot]") {
+  const Eigen::MatrixXd x = pts(1, 2, 1);
+  const auto divergence =
+      pl::sinkhorn_divergence(pl::weighted(x, std::vector{3.0}), pl::weighted(x, std::vector{0.5}),
+                              {.epsilon = 1, .threshold = 1e-11, .rho = 2});
+  const double gap = std::pow(3.0, 0.6) - std::pow(0.5, 0.6);
+  CHECK(divergence.value() == Approx(5 * gap * gap / 2).epsilon(1e-9));
+}
+
 TEST_CASE("the divergence's gradients match finite differences", "[ot]") {
   const Eigen::MatrixXd x = pts(6, 5, 1);
   const Eigen::MatrixXd y = pts(4, 5, 2);
