@@ -54,15 +54,15 @@ TEST_CASE("any stratified split loses no row, and is within one row of every sha
     if (trial % 2 == 0) options.shuffle = pl::Key{trial};
     const auto parts = pl::split(row_numbers(n), fractions, options);
     double worst = 0;
+    bool shares_hold = true;
     for (std::size_t p = 0; p < parts.size(); ++p) {
       const auto size = static_cast<double>(parts[p].size());
       worst = std::max(worst, std::abs(size - (fractions[p] * static_cast<double>(n))));
       for (int c = 0; c < classes; ++c) {
         const auto held = std::count_if(parts[p].begin(), parts[p].end(),
                                         [&](int row) { return labels(row) == c; });
-        const double share =
-            size * static_cast<double>((labels.array() == c).count()) / static_cast<double>(n);
-        worst = std::max(worst, std::abs(static_cast<double>(held) - share));
+        const auto share_times_n = std::ssize(parts[p]) * (labels.array() == c).count();
+        shares_hold = shares_hold && std::abs((held * n) - share_times_n) <= n;
       }
     }
     std::vector<int> all = pl::concat(parts);
@@ -70,6 +70,7 @@ TEST_CASE("any stratified split loses no row, and is within one row of every sha
     CAPTURE(trial);
     CHECK(all == row_numbers(n));
     CHECK(worst <= 1);
+    CHECK(shares_hold);
   }
 }
 

@@ -95,7 +95,7 @@ TEST_CASE("columns are chosen by name or position, and the others may hold anyth
   CHECK(reads_as("id,2020,2021\na,1,2\n", Eigen::MatrixXd{{2}}, {.columns = {"2021"}}));
   CHECK(reads_as("a,A\n1,2\n", Eigen::MatrixXd{{2}}, {.columns = {"A"}}));
   CHECK(same(pl::read_matrix(fixture("savetxt.txt"), {.columns = {"a", "b", "c"}}),
-             one_to_six() / 3));
+             Eigen::MatrixXd{{1.0 / 3, 2.0 / 3, 1}, {4.0 / 3, 5.0 / 3, 2}}));
 
   CHECK_THROWS_WITH(csv(text),
                     says("t.csv: line 2, column 1 (\"city\"): \"Oslo, N\" is not a number"));

@@ -37,7 +37,8 @@ TEST_CASE("MNIST is found under each of its usual names") {
   const Scratch scratch;
   write_set(scratch, place, "\3\0\1\2\1"s, joint, suffix);
   const auto [train, validation, test] = pl::read_mnist(scratch.path(), {.validation = 2});
-  CHECK(train.X().reshaped<Eigen::RowMajor>() == Eigen::VectorXf::LinSpaced(18, 0, 17) / 255);
+  const Eigen::VectorXd greys = Eigen::VectorXd::LinSpaced(18, 0, 17) / 255;
+  CHECK(train.X().reshaped<Eigen::RowMajor>() == greys.cast<float>());
   CHECK(train.y() == Eigen::Vector3i(3, 0, 1));
   CHECK(validation.X()(0, 0) == 18.0F / 255);
   CHECK(validation.y() == Eigen::Vector2i(2, 1));

@@ -169,7 +169,7 @@ TEST_CASE("bad kernels and points are named") {
                     says("period must be positive"));
   CHECK_THROWS_WITH(pl::kernel_matrix(pl::RationalQuadratic{.alpha = 0}, x), says("alpha"));
   CHECK_THROWS_WITH(pl::kernel_matrix(pl::Polynomial{.degree = -1}, x), says("degree"));
-  CHECK_THROWS_WITH(pl::kernel_matrix(bad(3, 1) * pl::Rbf{}, x), says("scale is nan"));
+  CHECK_THROWS_WITH(pl::kernel_matrix(bad(3, 1) * pl::Rbf{}, x), says("scale is not finite"));
   CHECK_THROWS_WITH(pl::kernel_matrix(pl::on_columns(pl::Rbf{}, {2}), x),
                     says("column 2 is chosen"));
   const auto in_space = [](const Eigen::Vector3d& a, const Eigen::Vector3d& b) { return a.dot(b); };

@@ -40,7 +40,8 @@ TEMPLATE_TEST_CASE("four identical points have rank one, and jitter is reported"
   const pl::Matrix<TestType> A = pl::Matrix<TestType>::Ones(4, 4);
   const auto low_rank = pl::pivoted_cholesky(A);
   CHECK(low_rank.rank() == 1);
-  CHECK(low_rank.factor() == pl::Matrix<TestType>::Ones(4, 1));
+  CHECK(low_rank.factor().rows() == 4);
+  CHECK(low_rank.factor().isOnes(ieee ? 0 : std::numeric_limits<TestType>::epsilon()));
   CHECK(low_rank.trace_error() == 0);
 
   const auto factored = pl::cholesky(A);

@@ -13,12 +13,6 @@
 
 namespace {
 
-#ifdef __FAST_MATH__
-constexpr bool ieee = false;  // The compiler may reorder sums and assume finite values.
-#else
-constexpr bool ieee = true;
-#endif
-
 /// f of every value, a pack at a time.
 template <class S, template <class, class> class PackOf = pl::Pack, class F>
 std::vector<S> by_packs(std::vector<S> values, F f) {

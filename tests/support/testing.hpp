@@ -54,3 +54,10 @@ auto on_threads([[maybe_unused]] int count, F f) {
 #endif
   return f();
 }
+
+/// False if the compiler may reorder sums, approximate quotients and assume finite values.
+#ifdef __FAST_MATH__
+inline constexpr bool ieee = false;
+#else
+inline constexpr bool ieee = true;
+#endif

@@ -49,7 +49,8 @@ struct MakeKernelMatrix {
       tree_for_each_with_path(
           [](const std::string& path, const auto& leaf) {
             for_each_coefficient(leaf, [&](Index /*k*/, const auto& value) {
-              require(is_finite(value), "kernel_matrix: the kernel's {} is {}", path, value);
+              require(is_finite(value), "kernel_matrix: the kernel's {} is not finite: {}", path,
+                      value);
             });
           },
           kernel);

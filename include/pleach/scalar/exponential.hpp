@@ -69,7 +69,7 @@ struct ExpReduction {
     using S = typename P::Scalar;
     constexpr S offset = (S{1.5} * first_whole<S>)+(std::numeric_limits<S>::max_exponent - 2);
     const P shifted = fma(x, std::numbers::log2e, offset);
-    const P n = settled(shifted - offset);
+    const P n = settled(abs(shifted) - offset);  // No flag lets a compiler cancel through abs.
     constexpr double high = ExpConstants<S>::ln2[0];
     constexpr double low = ExpConstants<S>::ln2[1];
     r = fma(n, -low, fma(n, -high, x));
