@@ -13,14 +13,16 @@
 
 namespace {
 
-/// f of every value, a pack at a time.
+/// f of every value, a pack at a time, at addresses that no register is aligned to.
 template <class S, template <class, class> class PackOf = pl::Pack, class F>
 std::vector<S> by_packs(std::vector<S> values, F f) {
   const std::size_t count = values.size();
-  values.resize(count + 64, 1);
+  values.insert(values.begin(), 1);
+  values.resize(count + 65, 1);
   pl::detail::with_simd<S, PackOf>([&]<class P>() {
-    for (std::size_t i = 0; i < count; i += P::size) P(f(P::load(&values[i]))).store(&values[i]);
+    for (std::size_t i = 1; i <= count; i += P::size) P(f(P::load(&values[i]))).store(&values[i]);
   });
+  values.erase(values.begin());
   values.resize(count);
   return values;
 }

@@ -16,9 +16,24 @@ namespace detail {
 /// Four packs with the operators of a compiler vector.
 template <class P>
 struct FourPacks {
+  using S = typename P::Scalar;
+  static constexpr std::ptrdiff_t step = P::size;
+
   P a, b, c, d;
 
-  PLEACH_INLINE typename P::Scalar operator[](int lane) const {
+  PLEACH_INLINE static FourPacks load(const S* from) {
+    return {P::load(from), P::load(from + step), P::load(from + (2 * step)),
+            P::load(from + (3 * step))};
+  }
+
+  PLEACH_INLINE void store(S* to) const {
+    a.store(to);
+    b.store(to + step);
+    c.store(to + (2 * step));
+    d.store(to + (3 * step));
+  }
+
+  PLEACH_INLINE S operator[](int lane) const {
     const int part = lane / P::size;
     return (part == 0 ? a : part == 1 ? b : part == 2 ? c : d)[lane % P::size];
   }
@@ -83,22 +98,7 @@ struct Interleaved {
 
 template <class T, class Isa>
 struct LanesOf<T, Interleaved<Isa>> {
-  using Part = Pack<T, Isa>;
-  using type = FourPacks<Part>;
-
-  PLEACH_INLINE static void load(type& out, const T* from) {
-    constexpr std::ptrdiff_t n = Part::size;
-    out = {Part::load(from), Part::load(from + n), Part::load(from + (2 * n)),
-           Part::load(from + (3 * n))};
-  }
-
-  PLEACH_INLINE static void store(const type& lanes, T* to) {
-    constexpr std::ptrdiff_t n = Part::size;
-    lanes.a.store(to);
-    lanes.b.store(to + n);
-    lanes.c.store(to + (2 * n));
-    lanes.d.store(to + (3 * n));
-  }
+  using type = FourPacks<Pack<T, Isa>>;
 };
 
 template <class S, class Isa>

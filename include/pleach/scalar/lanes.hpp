@@ -4,7 +4,6 @@
 #include <pleach/core/types.hpp>
 
 #include <cstddef>
-#include <cstring>
 #include <type_traits>
 
 // Define PLEACH_PORTABLE_PACK to get plain arrays on any compiler.
@@ -65,28 +64,16 @@ struct ArrayLanes {
 };
 
 /// A register's worth of T. The type is aligned as T alone, so packs can sit anywhere, Eigen's heap
-/// included. g++ keeps these attributes only on a typedef in a template of its own.
+/// included. g++ keeps these attributes only on a typedef in a template of its own, and clang
+/// forgets the alignment within that template.
 template <class T, class Isa>
 struct LanesOf {
 #ifdef PLEACH_VECTOR_EXTENSIONS
   // NOLINTNEXTLINE(*-use-using)
   typedef T type __attribute__((vector_size(Isa::bytes), aligned(sizeof(T))));
-
-  // Unlike memcpy, a store of this type is known to change nothing but numbers of type T.
-  PLEACH_INLINE static void store(const type& lanes, T* to) {
-    *reinterpret_cast<type*>(to) = lanes;  // NOLINT(*-reinterpret-cast)
-  }
 #else
   using type = ArrayLanes<T, static_cast<int>(Isa::bytes / sizeof(T))>;
-
-  static void store(const type& lanes, T* to) { std::memcpy(to, &lanes, sizeof lanes); }
 #endif
-
-  PLEACH_INLINE static void load(type& out, const T* from) {
-    type loaded;  // g++ would copy into a member through the stack, in halves.
-    std::memcpy(&loaded, from, sizeof loaded);
-    out = loaded;
-  }
 };
 
 }  // namespace pleach::detail

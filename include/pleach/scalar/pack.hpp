@@ -9,6 +9,7 @@
 
 #include <Eigen/Core>
 
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -80,15 +81,29 @@ struct Pack {
 
   /// Reads `size` numbers, from any address.
   PLEACH_INLINE static Pack load(const S* from) {
-    Pack loaded;
-    detail::LanesOf<S, Isa>::load(loaded.lanes, from);
-    return loaded;
+    if constexpr (requires { Lanes::load(from); }) {
+      return Pack(Lanes::load(from));
+    } else {
+      Lanes loaded;
+      std::memcpy(&loaded, from, sizeof loaded);
+      return Pack(loaded);
+    }
   }
 
   /// Writes `size` numbers, to any address.
-  PLEACH_INLINE void store(S* to) const { detail::LanesOf<S, Isa>::store(lanes, to); }
+  PLEACH_INLINE void store(S* to) const {
+    if constexpr (requires { lanes.store(to); }) {
+      lanes.store(to);
+    } else {
+#ifdef PLEACH_VECTOR_EXTENSIONS
+      // Unlike memcpy, a store of this type is known to change nothing but numbers of type S.
+      *reinterpret_cast<Lanes*>(to) = lanes;  // NOLINT(*-reinterpret-cast)
+#else
+      std::memcpy(to, &lanes, sizeof lanes);
+#endif
+    }
+  }
 
-  /// The number in one lane.
   PLEACH_INLINE S operator[](int lane) const { return lanes[lane]; }
 
   using P = const Pack&;
