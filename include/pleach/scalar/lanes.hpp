@@ -64,8 +64,8 @@ struct ArrayLanes {
 };
 
 /// A register's worth of T. The type is aligned as T alone, so packs can sit anywhere, Eigen's heap
-/// included. g++ keeps these attributes only on a typedef in a template of its own, and clang
-/// forgets the alignment within that template.
+/// included. g++ keeps these attributes only on a typedef in a template of its own. clang takes
+/// a reference to one to be fully aligned, so pass a pack, or else a local that inlining removes.
 template <class T, class Isa>
 struct LanesOf {
 #ifdef PLEACH_VECTOR_EXTENSIONS

@@ -238,7 +238,8 @@ template <class S, class Isa>
 PLEACH_INLINE bool any(const Mask<S, Isa>& mask) {
   using Ints = Pack<std::make_signed_t<detail::Bits<S>>, Isa>;
   const auto either = [](const Ints& a, const Ints& b) { return Ints(a.lanes | b.lanes); };
-  return detail::reduce_lanes(Ints(mask.lanes), either) != 0;
+  const typename Ints::Lanes local = mask.lanes;
+  return detail::reduce_lanes(Ints(local), either) != 0;
 }
 /// The condition itself, so that generic code takes plain numbers too.
 PLEACH_HOST_DEVICE constexpr bool any(bool condition) { return condition; }
