@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <stdexcept>
 #include <string_view>
+#include <type_traits>
 
 namespace pleach {
 
@@ -28,7 +29,7 @@ struct Message {
     for (const char* c = format; *c != '\0'; ++c) {
       if (*c != '{' || *++c == '{') continue;
       const bool numbered = *c >= '0' && *c <= '9';
-      if ((numbered ? to_size(*c - '0') : fields++) >= N) {
+      if ((numbered ? to_size(*c - '0') + 1 : ++fields) > N) {
         throw std::logic_error("a message has more fields than arguments");
       }
     }
@@ -37,19 +38,23 @@ struct Message {
   const char* text;
 };
 
+// nvcc would try to deduce the arguments from a bare Message.
+template <class... Args>
+using MessageFor = std::type_identity_t<Message<sizeof...(Args)>>;
+
 [[noreturn]] inline void throw_error(const char* message, fmt::format_args args) {
   throw Error("pleach: " + fmt::vformat(message, args));
 }
 
 /// Throws an Error that reads "pleach: <message>". Messages begin with the operation's name.
 template <class... Args>
-[[noreturn]] void fail(Message<sizeof...(Args)> message, const Args&... args) {
+[[noreturn]] void fail(MessageFor<Args...> message, const Args&... args) {
   throw_error(message.text, fmt::make_format_args(args...));
 }
 
 /// Fails unless `condition` holds. The arguments are evaluated either way, so keep them cheap.
 template <class... Args>
-void require(bool condition, Message<sizeof...(Args)> message, const Args&... args) {
+void require(bool condition, MessageFor<Args...> message, const Args&... args) {
   if (!condition) throw_error(message.text, fmt::make_format_args(args...));
 }
 

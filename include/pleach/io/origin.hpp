@@ -56,12 +56,12 @@ class Origin {
   }
 
   template <class... Args>
-  [[noreturn]] void fail(Message<sizeof...(Args)> message, const Args&... args) const {
+  [[noreturn]] void fail(MessageFor<Args...> message, const Args&... args) const {
     detail::fail("{}: {}", prefix_, fmt::vformat(message.text, fmt::make_format_args(args...)));
   }
 
   template <class... Args>
-  void require(bool condition, Message<sizeof...(Args)> message, const Args&... args) const {
+  void require(bool condition, MessageFor<Args...> message, const Args&... args) const {
     if (!condition) fail(message, args...);
   }
 
