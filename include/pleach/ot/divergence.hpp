@@ -134,7 +134,8 @@ class Divergence {
 
  private:
   /// The same settings in the cost's own units, with nothing left to depend on the points.
-  [[nodiscard]] SinkhornOptions fix_units(SinkhornOptions options) const {
+  [[nodiscard]] SinkhornOptions fix_units(const SinkhornOptions& given) const {
+    SinkhornOptions options = given;
     options.epsilon = across_.epsilon() * across_.cost_scale();
     for (std::optional<double>* rho : {&options.rho, &options.source_rho, &options.target_rho}) {
       if (*rho) **rho *= across_.cost_scale();
