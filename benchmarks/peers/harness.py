@@ -91,10 +91,11 @@ class Machine:
 
 @functools.cache
 def machine() -> Machine:
-    """Measures this machine, once."""
-    cases = Pleach("machine").cases
-    cache, memory = (cases[f"read_bandwidth/{mib}"]["gb_per_s"] for mib in (4, 64))
-    return Machine(cases["fma_peak"]["label"], cases["fma_peak"]["gflops"], cache, memory)
+    """The best of several tries, since a shared machine changes speed from moment to moment."""
+    tries = [Pleach("machine").cases for _ in range(4)]
+    cache, memory = (max(t[f"read_bandwidth/{mib}"]["gb_per_s"] for t in tries) for mib in (4, 64))
+    gflops = max(t["fma_peak"]["gflops"] for t in tries)
+    return Machine(tries[0]["fma_peak"]["label"], gflops, cache, memory)
 
 
 def figure(ms: float) -> str:

@@ -90,12 +90,17 @@ def against_peers(peak: float) -> Iterator[Row]:
                 ms = best_ms(product, seconds=0.3, warm=True)
                 times[name] = min(ms, times.get(name, ms))
 
+        # A shared machine changes speed from one moment to the next, so the two quickest go again.
+        ms = min(run.ms(case), Pleach("kernel", f"^{case}/").ms(case))
+        again = (best_ms(product, seconds=0.5) for product in jax_products(x, v))
+        times["JAX"] = min(times["JAX"], *again)
+
         # A multiply-add for each coordinate and for each use of a column, and exp's own.
         multiply_adds = len(x) ** 2 / 2 * (d + 2 * columns + (10 if x.itemsize == 4 else 15))
-        share = 2e-6 * multiply_adds / run.ms(case) / (peak * 4 / x.itemsize)
+        share = 2e-6 * multiply_adds / ms / (peak * 4 / x.itemsize)
         note = f"error {error:.0e}; {share:.0%} of peak"
         name = f"RBF product, {scalar}, d = {d}, {columns} col."
-        yield Row(name, run.ms(case), times, target, note)
+        yield Row(name, ms, times, target, note)
 
 
 def against_itself(peak: float) -> Iterator[Row]:

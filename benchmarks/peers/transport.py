@@ -149,7 +149,8 @@ def align(n: int, d: int, thousandths: int, target: float) -> Row:
 
     # A shared machine changes speed from one moment to the next, so the two quickest go again.
     peers["POT"] = min(peers["POT"], time_pot())
-    ms = min(run.ms(case), Pleach("transport", f"^{case}/").ms(case))
+    # By default a long case would be timed on its first call alone, where the peers are warm.
+    ms = min(run.ms(case), Pleach("transport", f"^{case}/", BENCHMARK_MIN_TIME="2").ms(case))
 
     note = f"{counters['steps']:.0f} iterations; {share(n, d, counters['steps'], ms)}"
     note += f"; {distance:.1g} from POT's plan in L1"
@@ -192,21 +193,16 @@ def large(n: int) -> Row:
 
 
 def variations() -> Iterator[Row]:
-    usual = Pleach("transport", "^align/1024/(2|784)/50/")
-    alone = Pleach("transport", "^align/1024/(2|784)/50/", OMP_NUM_THREADS="1")
-    run = Pleach("transport", "^(column_major|own_cost/2)")
+    def ms(case: str, **environment: str) -> float:
+        return min(Pleach("transport", f"^{case}/", (), **environment).ms(case) for _ in range(3))
+
     for d in (2, 784):
         case = f"align/1024/{d}/50"
-        yield Row(f"d = {d}, on all threads", usual.ms(case), {"on one": alone.ms(case)}, 1.7)
-        yield Row(
-            f"d = {d}, column-major", run.ms(f"column_major/{d}"), {"row-major": usual.ms(case)}
-        )
-    yield Row(
-        "d = 2, a user's generic cost",
-        run.ms("own_cost/2"),
-        {"built-in": usual.ms("align/1024/2/50")},
-        0.83,
-    )
+        usual, alone = ms(case), ms(case, OMP_NUM_THREADS="1")
+        yield Row(f"d = {d}, on all threads", usual, {"on one": alone}, 1.7)
+        yield Row(f"d = {d}, column-major", ms(f"column_major/{d}"), {"row-major": usual})
+        if d == 2:
+            yield Row("d = 2, a user's generic cost", ms("own_cost/2"), {"built-in": usual}, 0.83)
 
 
 def sweep() -> Iterator[Row]:
