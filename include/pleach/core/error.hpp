@@ -21,7 +21,7 @@ class Error : public std::runtime_error {
 namespace detail {
 
 /// A format string for N arguments. Only its fields are counted at compile time: fmt's full check,
-/// built anew for each list of types, would be a fifth of the cost of including the library.
+/// built anew for each list of types, would slow every file that includes the library.
 template <std::size_t N>
 struct Message {
   FMT_CONSTEVAL Message(const char* format) : text(format) {  // NOLINT(*-explicit-*)
