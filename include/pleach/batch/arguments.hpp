@@ -107,10 +107,14 @@ Index common_size(const As&... arguments) {
   return size;
 }
 
+/// A number or a vector: a leaf that one row of a matrix can stand for.
+template <class L>
+concept FlatLeaf = ScalarLeaf<L> || (PlainDense<L> && bool{L::IsVectorAtCompileTime});
+
 /// Whether a parameter of type P can be filled straight from a row of the matrix A.
 template <class P, class A>
 concept TakesRow =
-    Dense<A> && (ScalarLeaf<P> || (PlainDense<P> && bool{P::IsVectorAtCompileTime})) &&
+    Dense<A> && FlatLeaf<P> &&
     (std::is_same_v<ScalarOf<P>, typename A::Scalar> ||
      (PlainDense<P> && std::is_floating_point_v<ScalarOf<P>> &&
       std::is_arithmetic_v<typename A::Scalar>));

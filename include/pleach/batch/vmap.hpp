@@ -54,10 +54,7 @@ template <Axis... Axes, class F>
 namespace detail {
 
 template <class R>
-concept FlatResult = ScalarLeaf<R> || (PlainDense<R> && bool{R::IsVectorAtCompileTime});
-
-template <class R>
-concept TreeResult = !FlatResult<R> && kind_of<R> != Kind::static_value && Tree<R>;
+concept TreeResult = !FlatLeaf<R> && kind_of<R> != Kind::static_value && Tree<R>;
 
 /// Gathers results of type R. `reserve` is given a first result; `put` may then be called on many
 /// threads, for different rows. Without `reserve`, `finish` gives an empty batch.
@@ -85,7 +82,7 @@ class Results {
 };
 
 /// Numbers make a vector, and vectors the rows of a matrix.
-template <FlatResult R>
+template <FlatLeaf R>
 class Results<R> {
  public:
   using Output = std::conditional_t<ScalarLeaf<R>, Vector<ScalarOf<R>>, Matrix<ScalarOf<R>>>;

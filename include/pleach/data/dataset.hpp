@@ -26,6 +26,19 @@ namespace detail {
 template <class B>
 inline constexpr bool is_present = !std::is_same_v<B, None>;
 
+/// The BatchTraits of one half of a Dataset, which may be absent.
+template <class B>
+struct HalfTraits : BatchTraits<B> {};
+
+template <>
+struct HalfTraits<None> {
+  static Index size(None /*half*/) { return 0; }
+  static None take(None /*half*/, std::span<const Index> /*rows*/) { return none; }
+  static auto reader(None /*half*/) {
+    return [](Index /*i*/) { return none; };
+  }
+};
+
 /// The type in which a Dataset holds a B.
 template <class B>
 struct DatasetPart : Type<B> {};
@@ -58,12 +71,8 @@ Index row_width([[maybe_unused]] const B& batch) {
 }
 
 template <class B>
-Shape batch_shape([[maybe_unused]] const B& batch) {
-  if constexpr (is_present<B>) {
-    return {pleach::batch_size(batch), row_width(batch)};
-  } else {
-    return {0, 0};
-  }
+Shape batch_shape(const B& batch) {
+  return {HalfTraits<B>::size(batch), row_width(batch)};
 }
 
 }  // namespace detail
@@ -120,11 +129,7 @@ class Dataset {
 
   /// The number of rows.
   [[nodiscard]] Index n() const {
-    if constexpr (detail::is_present<Inputs>) {
-      return pleach::batch_size(X_);
-    } else {
-      return detail::batch_shape(y_).rows;
-    }
+    return detail::is_present<Inputs> ? XTraits::size(X_) : YTraits::size(y_);
   }
 
   /// How many numbers a row of X holds; 0 if X is absent.
@@ -176,6 +181,8 @@ class Dataset {
  private:
   friend TreeTraits<Dataset>;
   friend BatchTraits<Dataset>;
+  using XTraits = detail::HalfTraits<Inputs>;
+  using YTraits = detail::HalfTraits<Outputs>;
 
   void require_rows() const {
     if constexpr (is_supervised()) {
@@ -224,7 +231,7 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
   }
 
   static auto take(const Data& data, std::span<const Index> rows) {
-    return pleach::Dataset(take_half(data.X_, rows), take_half(data.y_, rows));
+    return pleach::Dataset(Data::XTraits::take(data.X_, rows), Data::YTraits::take(data.y_, rows));
   }
 
   static Data concat(std::span<const Data* const> parts) {
@@ -233,7 +240,7 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
   }
 
   static auto reader(const Data& data) {
-    return detail::read_jointly<Example>(read_half(data.X_), read_half(data.y_));
+    return detail::read_jointly<Example>(Data::XTraits::reader(data.X_), Data::YTraits::reader(data.y_));
   }
 
   /// The halves that are present, which `vmap` can pass as separate arguments.
@@ -248,15 +255,6 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
 
  private:
   template <class B>
-  static auto take_half(const B& half, [[maybe_unused]] std::span<const Index> rows) {
-    if constexpr (detail::is_present<B>) {
-      return BatchTraits<B>::take(half, rows);
-    } else {
-      return half;
-    }
-  }
-
-  template <class B>
   static B concat_half([[maybe_unused]] std::span<const Data* const> parts,
                        [[maybe_unused]] std::string_view name, [[maybe_unused]] B Data::* half) {
     if constexpr (detail::is_present<B>) {
@@ -267,15 +265,6 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
       }
     } else {
       return {};
-    }
-  }
-
-  template <class B>
-  static auto read_half([[maybe_unused]] const B& half) {
-    if constexpr (detail::is_present<B>) {
-      return BatchTraits<B>::reader(half);
-    } else {
-      return [](Index /*i*/) { return none; };
     }
   }
 };

@@ -316,13 +316,7 @@ class RowStore {
  public:
   explicit RowStore(B batch) : batch_(std::move(batch)) {}
 
-  [[nodiscard]] B take([[maybe_unused]] std::span<const Index> rows) const {
-    if constexpr (is_present<B>) {
-      return BatchTraits<B>::take(batch_, rows);
-    } else {
-      return batch_;
-    }
-  }
+  [[nodiscard]] B take(std::span<const Index> rows) const { return HalfTraits<B>::take(batch_, rows); }
 
  private:
   B batch_;

@@ -1,12 +1,10 @@
 // NumPy's .npz: a zip archive of named .npy arrays. Needs libzip (pleach::npz).
 #pragma once
 
-#include <pleach/io/bytes/zip.hpp>
 #include <pleach/io/tensors/array_formats.hpp>
+#include <pleach/io/tensors/zip.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -24,70 +22,6 @@ struct WriteNpzOptions {
   /// A file that a reader would refuse under these limits is not written.
   Limits limits{};
 };
-
-namespace detail {
-
-inline constexpr std::string_view npy_suffix = ".npy";
-
-/// Where messages about one array begin.
-inline Origin array_origin(const Origin& file, std::string_view name) {
-  return file.within("array " + excerpt(name));
-}
-
-class NpzReader {
- public:
-  NpzReader(std::string_view operation, const std::filesystem::path& path, const Limits& limits)
-      : NpzReader(Input(operation, path, limits), path) {}
-
-  NpzReader(Input input, const std::filesystem::path& path) : zip_(std::move(input), path) {
-    const std::vector<zip_stat_t> entries = zip_.entries();
-    for (const zip_stat_t& entry : entries) {
-      std::string_view name = entry.name;
-      if (!name.ends_with(npy_suffix)) continue;
-      name.remove_suffix(npy_suffix.size());
-      if (!arrays_.emplace(name, entry).second) {
-        zip_.origin().fail("it has two arrays named {}", excerpt(name));
-      }
-      names_.emplace_back(name);
-    }
-    zip_.origin().require(entries.empty() || !names_.empty(),
-                          "it is a zip archive with no .npy file in it, not a .npz file");
-  }
-
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-
-  [[nodiscard]] Extents shape(std::string_view name) const {
-    Input input = zip_.open(entry(name), array_origin(zip_.origin(), name));
-    return read_npy_header(input).shape;
-  }
-
-  template <class S>
-  [[nodiscard]] Matrix<S> read(std::string_view name) const {
-    Input input = zip_.open(entry(name), array_origin(zip_.origin(), name));
-    const ArrayHeader header = read_npy_header(input);
-    input.expect(header.bytes());  // Before `admit`, which may inflate all of it.
-    zip_.admit(entry(name), input.origin());
-    return read_array<S>(input, header);
-  }
-
- private:
-  [[nodiscard]] const zip_stat_t& entry(std::string_view name) const {
-    if (const auto found = arrays_.find(name); found != arrays_.end()) return found->second;
-    constexpr std::size_t most = 10;
-    std::string known;
-    for (std::size_t k = 0; k < std::min(names_.size(), most); ++k) {
-      known += (k == 0 ? "" : ", ") + excerpt(names_[k]);
-    }
-    zip_.origin().fail("it has no array {}; it has {}{}", excerpt(name),
-                       known.empty() ? "none" : known, names_.size() > most ? " and more" : "");
-  }
-
-  ZipReader zip_;
-  std::map<std::string_view, zip_stat_t> arrays_;
-  std::vector<std::string> names_;
-};
-
-}  // namespace detail
 
 /// A name and a copy of a matrix, for `write_npz`. `shape` is as in `WriteArrayOptions`.
 class NpzArray {

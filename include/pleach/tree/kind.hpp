@@ -43,10 +43,12 @@ concept Text = is_instance<T, std::basic_string> || is_instance<T, std::basic_st
                std::is_same_v<T, const char*>;
 
 template <class T>
+concept Absent = List<None, std::nullptr_t, std::nullopt_t, std::monostate>::contains<T>;
+
+template <class T>
 concept PlainlyStatic =
     Text<T> || std::is_enum_v<T> || is_instance<T, Static> || std::is_member_pointer_v<T> ||
-    std::is_function_v<std::remove_pointer_t<T>> ||
-    List<None, std::nullptr_t, std::nullopt_t, std::monostate>::contains<T>;
+    std::is_function_v<std::remove_pointer_t<T>> || Absent<T>;
 
 template <class... Ts>
 constexpr Kind kind_by_fields(List<Ts...> /*types*/) {

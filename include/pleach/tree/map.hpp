@@ -128,16 +128,9 @@ constexpr auto mapped_type() {
     } else {
       return Type<T>{};
     }
-  } else if constexpr (kind == Kind::collection) {
-    using Child = typename decltype(mapped_type<Stop, F, ChildAt<T, std::size_t>,
-                                                ChildAt<Us, std::size_t>...>())::type;
-    return Type<typename Collection<T>::template With<Child>>{};
-  } else if constexpr (TupleOrPair<T>) {
-    constexpr auto child = []<class At>(At /*at*/) {
+  } else if constexpr (Container<T>) {
+    return with_children<T>([]<class At>(At /*at*/) {
       return mapped_type<Stop, F, ChildAt<T, At>, ChildAt<Us, At>...>();
-    };
-    return with_positions<std::tuple_size_v<T>>([&](auto... at) {
-      return Type<typename Record<T>::template With<typename decltype(child(at))::type...>>{};
     });
   } else {
     return Type<T>{};

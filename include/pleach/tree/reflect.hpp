@@ -72,14 +72,14 @@ struct Arity<0> {
       auto& [PLEACH_LIST(PLEACH_NAME, rows, rest)] = object;          \
       return List<PLEACH_LIST(decltype, rows, rest)>{};               \
     }                                                                 \
-  };
+  }
 
-#define PLEACH_ARITIES(rows)                                                              \
-  PLEACH_ARITY(rows, 1) PLEACH_ARITY(rows, 2) PLEACH_ARITY(rows, 3) PLEACH_ARITY(rows, 4) \
-  PLEACH_ARITY(rows, 5) PLEACH_ARITY(rows, 6) PLEACH_ARITY(rows, 7) PLEACH_ARITY(rows, 8)
+#define PLEACH_ARITIES(rows)                                                                  \
+  PLEACH_ARITY(rows, 1); PLEACH_ARITY(rows, 2); PLEACH_ARITY(rows, 3); PLEACH_ARITY(rows, 4); \
+  PLEACH_ARITY(rows, 5); PLEACH_ARITY(rows, 6); PLEACH_ARITY(rows, 7); PLEACH_ARITY(rows, 8)
 
-PLEACH_ARITIES(0) PLEACH_ARITIES(1) PLEACH_ARITIES(2) PLEACH_ARITIES(3)
-PLEACH_ARITIES(4) PLEACH_ARITIES(5) PLEACH_ARITIES(6) PLEACH_ARITIES(7)
+PLEACH_ARITIES(0); PLEACH_ARITIES(1); PLEACH_ARITIES(2); PLEACH_ARITIES(3);
+PLEACH_ARITIES(4); PLEACH_ARITIES(5); PLEACH_ARITIES(6); PLEACH_ARITIES(7);
 
 #undef PLEACH_ROW_1
 #undef PLEACH_ROW_2
@@ -102,11 +102,11 @@ PLEACH_ARITIES(4) PLEACH_ARITIES(5) PLEACH_ARITIES(6) PLEACH_ARITIES(7)
 #undef PLEACH_BRACES
 #undef PLEACH_ARITY
 #undef PLEACH_ARITIES
-    // clang-format on
+// clang-format on
 
-    /// Stands for any base class of T or, when T is void, for any type at all.
-    template <class T = void>
-    struct Probe {
+/// Stands for any base class of T or, when T is void, for any type at all.
+template <class T = void>
+struct Probe {
   template <class U>
     requires std::is_void_v<T> || (std::is_base_of_v<U, T> && !std::is_same_v<Bare<U>, T>)
   operator U&() const&& {

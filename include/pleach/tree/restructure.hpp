@@ -148,42 +148,18 @@ bool replace_at(const Path& path, T& tree, std::string_view target, const V& val
   return done;
 }
 
-/// The node like a T whose children have the types `Change<Child, At>`, as a Type.
-template <class T, template <class, class> class Change>
-constexpr auto with_children() {
-  if constexpr (kind_of<T> == Kind::collection) {
-    return Type<
-        typename Collection<T>::template With<Change<ChildAt<T, std::size_t>, std::size_t>>>{};
-  } else {
-    return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
-      return Type<typename Record<T>::template With<Change<ChildAt<T, At>, At>...>>{};
-    });
-  }
-}
-
 template <class T>
 using FirstChild = ChildAt<T, std::conditional_t<TupleOrPair<T>, Position<0>, std::size_t>>;
 
-template <class T>
-concept Container = kind_of<T> == Kind::collection || TupleOrPair<T>;
-
-/// The types in the transpose of an Outer.
+/// The type of an Outer's transpose, as a Type.
 template <class Outer>
-struct Transposition {
-  using Inner = FirstChild<Outer>;
-
-  /// An Outer of the children found at one place in each Inner.
-  template <class At>
-  struct Slice {
-    template <class Child, class>
-    using Pick = ChildAt<Child, At>;
-    using type = typename decltype(with_children<Outer, Pick>())::type;
-  };
-
-  template <class, class At>
-  using SliceAt = typename Slice<At>::type;
-  using type = typename decltype(with_children<Inner, SliceAt>())::type;
-};
+constexpr auto transposed_type() {
+  return with_children<FirstChild<Outer>>([]<class InnerAt>(InnerAt /*at*/) {
+    return with_children<Outer>([]<class OuterAt>(OuterAt /*at*/) {
+      return Type<ChildAt<ChildAt<Outer, OuterAt>, InnerAt>>{};
+    });
+  });
+}
 
 }  // namespace detail
 
@@ -222,17 +198,17 @@ template <class Outer>
   requires detail::Container<Outer> && detail::Container<detail::FirstChild<Outer>>
 [[nodiscard]] auto tree_transpose(const Outer& outer) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
-  using Types = Transposition<Outer>;
-  using Result = typename Types::type;
+  using First = FirstChild<Outer>;
+  using Result = typename decltype(transposed_type<Outer>())::type;
   auto&& inners = children_of(outer);
-  const typename Types::Inner* first = nullptr;
+  const First* first = nullptr;
   for_each_child(
       Path("tree_transpose"),
       [&]<class Inner>(const Path& path, const Inner& inner) {
-        if constexpr (std::is_same_v<Inner, typename Types::Inner>) {
+        if constexpr (std::is_same_v<Inner, First>) {
           if (first == nullptr) first = &inner;
         }
-        if constexpr (can_enter<StopAt<>, typename Types::Inner, Inner>()) {
+        if constexpr (can_enter<StopAt<>, First, Inner>()) {
           require_match<StopAt<>>(path, *first, inner);
         }
       },

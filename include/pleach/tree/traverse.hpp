@@ -55,7 +55,7 @@ template <class T>
 std::string static_text(const T& value) {
   if constexpr (is_instance<T, Static>) {
     return static_text(*value);
-  } else if constexpr (List<None, std::nullptr_t, std::nullopt_t, std::monostate>::contains<T>) {
+  } else if constexpr (Absent<T>) {
     return "none";
   } else if constexpr (std::is_same_v<T, const char*>) {
     return value == nullptr ? "none" : static_text(std::string_view(value));
@@ -63,10 +63,9 @@ std::string static_text(const T& value) {
     return fmt::format("\"{}\"", std::string_view(value));
   } else if constexpr (std::is_enum_v<T> || std::is_arithmetic_v<T>) {
     return key_text(value, 0);
-  } else if constexpr (std::is_function_v<std::remove_pointer_t<T>>) {
-    return "<function>";
   } else {
-    return has_call_operator<T>() && !Dense<T> ? "<function>" : "<static>";
+    const bool function = std::is_function_v<std::remove_pointer_t<T>> || (has_call_operator<T>() && !Dense<T>);
+    return function ? "<function>" : "<static>";
   }
 }
 
@@ -232,6 +231,22 @@ struct ChildType<T, Position<I>> {
 
 template <class T, class At>
 using ChildAt = typename ChildType<T, At>::type;
+
+/// A standard container or tuple: a node whose type can follow its children's.
+template <class T>
+concept Container = kind_of<T> == Kind::collection || TupleOrPair<T>;
+
+/// The Container like T whose child at each place has the Type `child(at)`, as a Type.
+template <class T, class Child>
+constexpr auto with_children(Child /*child*/) {
+  if constexpr (kind_of<T> == Kind::collection) {
+    return Type<typename Collection<T>::template With<typename std::invoke_result_t<Child, std::size_t>::type>>{};
+  } else {
+    return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
+      return Type<typename Record<T>::template With<typename std::invoke_result_t<Child, At>::type...>>{};
+    });
+  }
+}
 
 /// The node of type T, with the keys of `like`, whose child at each place is `make(at)`.
 template <class T, class Like, class Make>

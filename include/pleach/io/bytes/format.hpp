@@ -40,8 +40,7 @@ inline std::string_view sniff_text(std::string_view head) {
   if (std::ranges::any_of(head, [](unsigned char c) { return c < '\t'; })) return unknown_format;
   const std::string text =
       ascii_lowercase(head.substr(head.starts_with(utf8_bom) ? utf8_bom.size() : 0));
-  const std::string_view start =
-      std::string_view(text).substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  const std::string_view start = without_leading(text, " \t\r\n");
   if (start.starts_with("<?xml")) return "an XML document";
   for (const std::string_view tag : {"<!doctype html", "<html", "<head", "<body", "<h1"}) {
     if (start.starts_with('<') && start.find(tag) != std::string_view::npos) return "an HTML page";

@@ -14,6 +14,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 namespace pleach {
 
@@ -47,6 +48,16 @@ inline std::string excerpt(std::string_view text, std::size_t longest = 40) {
   std::string shown(text.substr(0, size));
   std::replace_if(shown.begin(), shown.end(), [](unsigned char c) { return c < ' '; }, '?');
   return fmt::format("\"{}{}\"", shown, size < text.size() ? "..." : "");
+}
+
+/// As many names as suit a message: `"x", "y" and 3 more`, or `none`.
+inline std::string excerpt_list(const std::vector<std::string>& names) {
+  std::string list;
+  for (std::size_t k = 0; k < names.size(); ++k) {
+    if (list.size() >= 400) return fmt::format("{} and {} more", list, names.size() - k);
+    list += (k > 0 ? ", " : "") + excerpt(names[k]);
+  }
+  return names.empty() ? "none" : list;
 }
 
 /// What the last failed system call reported.

@@ -22,6 +22,10 @@ constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80U; }
 inline bool all_ascii(std::string_view text) { return std::ranges::all_of(text, is_ascii); }
 
+constexpr std::string_view without_leading(std::string_view text, std::string_view characters) {
+  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+}
+
 /// Unlike std::tolower, this does not depend on the locale.
 inline std::string ascii_lowercase(std::string_view text) {
   std::string lower(text);

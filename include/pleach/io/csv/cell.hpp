@@ -4,9 +4,9 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/io/bytes/element.hpp>
 #include <pleach/io/bytes/text.hpp>
-#include <pleach/io/csv/number.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstddef>
 #include <initializer_list>
@@ -15,6 +15,11 @@
 #include <string_view>
 #include <system_error>
 #include <type_traits>
+#include <version>
+
+#ifndef __cpp_lib_to_chars
+#include <fast_float/fast_float.h>
+#endif
 
 namespace pleach::detail {
 
@@ -61,6 +66,29 @@ constexpr bool is_integer(std::string_view text) {
 inline bool is_boolean(std::string_view text) {
   return !text.empty() && text[0] > '9' && is_one_of(text, {"true", "false"});
 }
+
+/// Reads the number with which `text` starts. On an error, `value` is left as it was.
+template <class S>
+std::from_chars_result read_number(std::string_view text, S& value) {
+  return std::from_chars(text.data(), text.data() + text.size(), value);
+}
+
+#ifndef __cpp_lib_to_chars
+/// fast_float stands in where the standard library has no from_chars for reals, as in libc++.
+template <class S>
+  requires std::is_floating_point_v<S>
+std::from_chars_result read_number(std::string_view text, S& value) {
+  S read = 0;
+  const auto result = fast_float::from_chars(text.data(), text.data() + text.size(), read);
+  if (result.ec != std::errc{}) return {result.ptr, result.ec};
+  // fast_float 3 reads what is too large as infinite, and reports nothing.
+  if (!is_finite(read) && text.find_first_of("0123456789") < text.find_first_of("iInN")) {
+    return {result.ptr, std::errc::result_out_of_range};
+  }
+  value = read;
+  return {result.ptr, std::errc{}};
+}
+#endif
 
 enum class Parsed { number, not_a_number, unfit };
 
@@ -159,8 +187,7 @@ inline bool is_number(std::string_view text) {
 /// Whether a cell begins as a number would, as do 12kg, 2024-05-01, $3, <0.1 and full-width digits.
 constexpr bool starts_like_number(std::string_view text) {
   // The bytes are those of the euro and the pound, in UTF-8 and in Windows-1252.
-  text.remove_prefix(
-      std::min(text.find_first_not_of("+-(<>~$ .,\xE2\x82\xAC\xC2\xA3\x80\xA0"), text.size()));
+  text = without_leading(text, "+-(<>~$ .,\xE2\x82\xAC\xC2\xA3\x80\xA0");
   return (text >= "\xEF\xBC\x90" && text < "\xEF\xBC\x9A") || !take_digits(text).empty();
 }
 

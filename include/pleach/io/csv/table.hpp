@@ -4,7 +4,6 @@
 #include <pleach/core/types.hpp>
 #include <pleach/io/bytes/text.hpp>
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <optional>
@@ -92,7 +91,7 @@ class ColumnIndex {
 
   /// What a name is compared by if none matches exactly.
   static std::string key(std::string_view name) {
-    name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
+    name = without_leading(name, " ");
     return ascii_lowercase(name.substr(0, name.find_last_not_of(' ') + 1));
   }
 
@@ -129,14 +128,8 @@ class ColumnIndex {
                      found.empty() ? alike->second.size() : found.size(), excerpt(name));
       return found.front();
     }
-    std::string known;
-    std::size_t j = 0;
-    for (; j < names_.size() && known.size() < 400; ++j) {
-      known += (j > 0 ? ", " : "") + excerpt(names_[j]);
-    }
-    if (j < names_.size()) known += fmt::format(" and {} more", names_.size() - j);
     origin.fail("no column is named {}{}; it has {}", excerpt(name),
-                all_ascii(name) ? "" : " (set .encoding if the file is not UTF-8)", known);
+                all_ascii(name) ? "" : " (set .encoding if the file is not UTF-8)", excerpt_list(names_));
   }
 
   Index width_ = 0;

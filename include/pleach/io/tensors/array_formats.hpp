@@ -6,7 +6,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstddef>
@@ -72,7 +71,7 @@ class NpyDictionary {
   }
 
   bool accept(std::string_view token) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+    rest_ = without_leading(rest_, " \t\r\n");
     if (!rest_.starts_with(token)) return false;
     rest_.remove_prefix(token.size());
     return true;

@@ -110,6 +110,13 @@ constexpr bool converts_exactly(const Element& from, const Element& to) {
          (floating && to.kind == 'f' && from.size < to.size);
 }
 
+/// Removes and returns the first entry with this key, which `extract(key)` may not choose.
+template <class Multimap>
+typename Multimap::node_type extract_first(Multimap& entries, const std::string& key) {
+  const auto [first, last] = entries.equal_range(key);
+  return first == last ? typename Multimap::node_type{} : entries.extract(first);
+}
+
 /// Matches leaves to tensors, reports every fault at once, and then reads in the file's order.
 class TensorLoader {
  public:
@@ -121,7 +128,7 @@ class TensorLoader {
     input.origin().require(has_statics_ || format == format_of_leaves,
                            "it has format {}, and this release reads up to {}: upgrade pleach",
                            excerpt(format), format_with_statics);
-    outline_ = Outline(index_.metadata[outline_key], input.origin());
+    outline_ = parse_outline(index_.metadata[outline_key], input.origin());
     for (const StoredTensor& tensor : index_.tensors) names_.insert(tensor.name);
   }
 
@@ -145,13 +152,13 @@ class TensorLoader {
     // A bound on the depth to which a file can grow a recursive type.
     constexpr std::size_t longest_path = 2048;
     const std::string name = path.text();
-    const std::optional<Keys> saved = outline_.take<T>(path);
+    const auto saved = extract_first(outline_, outline_name<T>(path));
     const T* node = &like;
     if (Collection<T>::children(like).size() == 0 && name.size() <= longest_path) {
-      T grown = with_keys(like, saved ? *saved : keys_shown<T>(name, names_));
+      T grown = with_keys(like, saved ? saved.mapped() : keys_shown<T>(name, names_));
       node = std::any_cast<T>(&grown_.emplace(name, std::move(grown))->second);
     }
-    if (saved && !keys_agree(*saved, keys_of(*node))) other_keys_.push_back(name);
+    if (saved && !keys_agree(saved.mapped(), keys_of(*node))) other_keys_.push_back(name);
     return node;
   }
 
@@ -182,8 +189,10 @@ class TensorLoader {
       return T{restore(path, *like)};
     } else if constexpr (kind_of<T> == Kind::record || kind_of<T> == Kind::collection) {
       if constexpr (StoredCollection<T>) {
-        if (const auto grown = take_grown(path, like))
-          return restore_children(path, std::any_cast<const T&>(grown.mapped()));
+        if (Collection<T>::children(like).size() == 0) {
+          const auto grown = extract_first(grown_, path.text());
+          if (grown) return restore_children(path, std::any_cast<const T&>(grown.mapped()));
+        }
       }
       return restore_children(path, like);
     } else {
@@ -192,8 +201,6 @@ class TensorLoader {
   }
 
  private:
-  using Grown = std::multimap<std::string, std::any>;
-
   template <class T>
   T restore_children(const Path& path, const T& like) {
     auto&& children = children_of(like);
@@ -205,14 +212,6 @@ class TensorLoader {
       if (like.empty()) Columns::require_size(path, node, 0);
     }
     return node;
-  }
-
-  /// What `collection` gave for `like`, if that was not `like` itself.
-  template <class T>
-  Grown::node_type take_grown(const Path& path, const T& like) {
-    if (Collection<T>::children(like).size() != 0) return {};
-    const auto [first, last] = grown_.equal_range(path.text());
-    return first == last ? Grown::node_type{} : grown_.extract(first);
   }
 
   template <class T>
@@ -340,7 +339,7 @@ class TensorLoader {
   Outline outline_;
   std::set<std::string_view> names_;
   std::map<std::string, LeafRequest> requests_;
-  Grown grown_;
+  std::multimap<std::string, std::any> grown_;  // The collections that took the file's keys.
   std::vector<std::string> other_keys_;     // The collections that differ from the outline.
   std::map<std::string, std::any> values_;  // Each is a Matrix of its leaf's StoredScalar.
 };

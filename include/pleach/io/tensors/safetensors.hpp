@@ -11,7 +11,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -140,6 +139,17 @@ inline TensorIndex read_tensor_index(Input& input) {
   return index;
 }
 
+inline Outline parse_outline(const std::string& text, const Origin& origin) try {
+  Outline outline;
+  if (text.empty()) return outline;
+  for (const nlohmann::json& entry : nlohmann::json::parse(text)) {
+    outline.emplace(entry.at(0).get<std::string>(), entry.at(1).get<Keys>());
+  }
+  return outline;
+} catch (const nlohmann::json::exception& error) {
+  origin.fail("its outline is damaged: {}", excerpt(error.what(), 200));
+}
+
 /// Gives the tensor of a leaf the shape that the caller asks for.
 inline void reshape_tensor(ArrayHeader& header, Extents shape, Shape leaf, bool complex,
                            const std::string& name, const Origin& origin) {
@@ -170,9 +180,11 @@ inline void write_tensor_index(Output& output,
     entry["data_offsets"] = {offset, offset + array.bytes()};
     offset += array.bytes();
   }
+  nlohmann::json entries;
+  for (const auto& [name, keys] : outline) entries.push_back(nlohmann::json::array({name, keys}));
   try {
-    metadata[outline_key] = outline.text();
-    if (metadata[outline_key].empty()) metadata.erase(outline_key);
+    metadata[outline_key] = entries.dump();
+    if (outline.empty()) metadata.erase(outline_key);
     json[metadata_key] = std::move(metadata);
     std::string text = json.dump();
     text.append((8 - (text.size() % 8)) % 8, ' ');

@@ -45,8 +45,8 @@ void save(const std::filesystem::path& path, const T& tree, const SaveOptions& o
                      origin);
     }
   };
-  const auto note = [&](const Path& at, const auto& node) {
-    outline.add(at, node);
+  const auto note = [&]<class Node>(const Path& at, const Node& node) {
+    outline.emplace(outline_name<Node>(at), keys_of(node));
     return &node;
   };
   visit_stored(list, note, root, tree);

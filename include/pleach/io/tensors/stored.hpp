@@ -7,7 +7,6 @@
 #include <pleach/tree/traverse.hpp>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -20,7 +19,6 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace pleach::detail {
@@ -139,50 +137,15 @@ Keys keys_of(const T& node) {
   return keys;
 }
 
-/// The keys of each collection. Tensors' names cannot always tell them: a key may hold a dot, and a
-/// child may have no tensor. As JSON it is a list of [path, keys], with '?' after an optional's
-/// path. Collections that share a path are in the order of the traversal.
-class Outline {
- public:
-  Outline() = default;
+/// The keys of each collection, by its `outline_name`. Tensors' names cannot always tell them: a key
+/// may hold a dot, and a child may have no tensor. Collections that share a name are in the order of
+/// the traversal. A file holds this as a JSON list of [name, keys].
+using Outline = std::multimap<std::string, Keys>;
 
-  Outline(const std::string& text, const Origin& origin) try {
-    if (text.empty()) return;
-    for (const nlohmann::json& entry : nlohmann::json::parse(text)) {
-      entries_.emplace(entry.at(0).get<std::string>(), entry.at(1).get<Keys>());
-    }
-  } catch (const nlohmann::json::exception& error) {
-    origin.fail("its outline is damaged: {}", excerpt(error.what(), 200));
-  }
-
-  /// The JSON, or no text for a tree with no collections.
-  [[nodiscard]] std::string text() const {
-    nlohmann::json json;
-    for (const auto& [path, keys] : entries_) json.push_back(nlohmann::json::array({path, keys}));
-    return entries_.empty() ? "" : json.dump();
-  }
-
-  template <class T>
-  void add(const Path& path, const T& node) {
-    entries_.emplace(name<T>(path), keys_of(node));
-  }
-
-  /// Removes and returns the keys of the next T at this path, if there is one.
-  template <class T>
-  std::optional<Keys> take(const Path& path) {
-    const auto [first, last] = entries_.equal_range(name<T>(path));
-    if (first == last) return std::nullopt;
-    return std::move(entries_.extract(first).mapped());
-  }
-
- private:
-  template <class T>
-  static std::string name(const Path& path) {
-    return path.text() + (is_instance<T, std::optional> ? "?" : "");
-  }
-
-  std::multimap<std::string, Keys> entries_;
-};
+template <class T>
+std::string outline_name(const Path& path) {
+  return path.text() + (is_instance<T, std::optional> ? "?" : "");
+}
 
 /// The keys that tensors' names show for a T at `path`, in a file with no outline. A map of leaves
 /// takes all the rest of a name as its key, and a vector ends at the first gap in its numbers.
@@ -228,9 +191,7 @@ std::optional<K> parse_key([[maybe_unused]] const std::string& text) {
 /// An empty collection with a default child for each key, as far as its type allows.
 template <class T>
 T with_keys(T node, [[maybe_unused]] const Keys& keys) {
-  if constexpr (!std::is_default_constructible_v<typename Collection<T>::Child>) {
-    return node;
-  } else {
+  if constexpr (std::is_default_constructible_v<typename Collection<T>::Child>) {
     for ([[maybe_unused]] const std::string& text : keys) {
       if constexpr (IsMap<T>) {
         if (const auto key = parse_key<typename T::key_type>(text)) node.try_emplace(*key);
@@ -240,8 +201,8 @@ T with_keys(T node, [[maybe_unused]] const Keys& keys) {
         node.emplace_back();
       }
     }
-    return node;
   }
+  return node;
 }
 
 }  // namespace pleach::detail

@@ -1,9 +1,10 @@
-// Zip archives, through libzip: their members as Inputs, and a new archive as an Output.
+// A .npz file as a zip archive, through libzip: reading its arrays, and writing a new one.
 #pragma once
 
 #include <pleach/io/bytes/format.hpp>
 #include <pleach/io/bytes/input.hpp>
 #include <pleach/io/bytes/output.hpp>
+#include <pleach/io/tensors/array_formats.hpp>
 
 #include <zip.h>
 
@@ -12,6 +13,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
+#include <map>
 #include <memory>
 #include <streambuf>
 #include <string>
@@ -21,6 +23,13 @@
 #include <vector>
 
 namespace pleach::detail {
+
+inline constexpr std::string_view npy_suffix = ".npy";
+
+/// Where messages about one array begin.
+inline Origin array_origin(const Origin& file, std::string_view name) {
+  return file.within("array " + excerpt(name));
+}
 
 struct ZipFree {
   void operator()(zip_t* archive) const { zip_discard(archive); }
@@ -81,10 +90,13 @@ class ZipMember : private std::streambuf, public std::istream {
   std::uint64_t left_;
 };
 
-class ZipReader {
+class NpzReader {
  public:
+  NpzReader(std::string_view operation, const std::filesystem::path& path, const Limits& limits)
+      : NpzReader(Input(operation, path, limits), path) {}
+
   /// `path` is where `input` was opened. A pipe or a gzip stream cannot seek, so it is kept whole.
-  ZipReader(Input input, const std::filesystem::path& path)
+  NpzReader(Input input, const std::filesystem::path& path)
       : origin_(input.origin()), limits_(input.limits()), size_(input.file_size()) {
     origin_.require(sniff(input.head()) == zip_format, "it is {}, not a .npz file",
                     sniff(input.head()));
@@ -95,22 +107,53 @@ class ZipReader {
       return seeks ? zip_source_file_create(path_text(path).c_str(), 0, 0, error)
                    : zip_source_buffer_create(bytes_.data(), bytes_.size(), 0, error);
     });
+    read_directory();
   }
-  ZipReader(const ZipReader&) = delete;
-  ZipReader& operator=(const ZipReader&) = delete;
-  ~ZipReader() = default;
+  NpzReader(const NpzReader&) = delete;
+  NpzReader& operator=(const NpzReader&) = delete;
+  ~NpzReader() = default;
 
-  [[nodiscard]] const Origin& origin() const { return origin_; }
+  /// In the directory's order.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
-  /// The directory, in its order. The names live as long as the reader.
-  [[nodiscard]] std::vector<zip_stat_t> entries() const {
-    std::vector<zip_stat_t> all(to_size(zip_get_num_entries(archive_.get(), 0)));
-    for (std::size_t index = 0; index < all.size(); ++index) {
-      if (zip_stat_index(archive_.get(), index, 0, &all[index]) != 0) {
+  [[nodiscard]] Extents shape(std::string_view name) const {
+    Input input = open(find(name), array_origin(origin_, name));
+    return read_npy_header(input).shape;
+  }
+
+  template <class S>
+  [[nodiscard]] Matrix<S> read(std::string_view name) const {
+    const zip_stat_t& entry = find(name);
+    Input input = open(entry, array_origin(origin_, name));
+    const ArrayHeader header = read_npy_header(input);
+    input.expect(header.bytes());  // First, since the next check may inflate the whole member.
+    if (entry.comp_method != ZIP_CM_STORE) require_inflatable(entry, input.origin());
+    return read_array<S>(input, header);
+  }
+
+ private:
+  void read_directory() {
+    const std::size_t count = to_size(zip_get_num_entries(archive_.get(), 0));
+    for (std::size_t index = 0; index < count; ++index) {
+      zip_stat_t entry{};
+      if (zip_stat_index(archive_.get(), index, 0, &entry) != 0) {
         origin_.fail("its directory is damaged: {}", zip_strerror(archive_.get()));
       }
+      std::string_view name = entry.name;
+      if (!name.ends_with(npy_suffix)) continue;
+      name.remove_suffix(npy_suffix.size());
+      if (!arrays_.emplace(name, entry).second) {
+        origin_.fail("it has two arrays named {}", excerpt(name));
+      }
+      names_.emplace_back(name);
     }
-    return all;
+    origin_.require(count == 0 || !names_.empty(),
+                    "it is a zip archive with no .npy file in it, not a .npz file");
+  }
+
+  [[nodiscard]] const zip_stat_t& find(std::string_view name) const {
+    if (const auto found = arrays_.find(name); found != arrays_.end()) return found->second;
+    origin_.fail("it has no array {}; it has {}", excerpt(name), excerpt_list(names_));
   }
 
   /// A member, whose messages begin with `origin`. It must not outlive the reader.
@@ -125,10 +168,9 @@ class ZipReader {
             limits_};
   }
 
-  /// Fails unless a member may be stored. One that inflates out of proportion is first inflated
-  /// without storing, since its length is only the directory's word.
-  void admit(const zip_stat_t& entry, const Origin& origin) const {
-    if (entry.comp_method == ZIP_CM_STORE) return;
+  /// Fails unless a deflated member is within the limits. The directory may lie about its length,
+  /// so a member that claims to inflate out of proportion is first inflated without being stored.
+  void require_inflatable(const zip_stat_t& entry, const Origin& origin) const {
     origin.require(entry.size <= limits_.max_stream_bytes,
                    "it inflates to {} bytes, but limits.max_stream_bytes is {}", entry.size,
                    limits_.max_stream_bytes);
@@ -138,12 +180,13 @@ class ZipReader {
     scout.finish();
   }
 
- private:
   Origin origin_;
   Limits limits_;
   std::uint64_t size_;
   std::string bytes_;
   ZipPointer<zip_t> archive_;
+  std::map<std::string_view, zip_stat_t> arrays_;  // The keys live as long as the archive.
+  std::vector<std::string> names_;
 };
 
 /// Builds an archive in memory, since libzip seeks back to each header and an Output may be a pipe.
