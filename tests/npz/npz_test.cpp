@@ -31,7 +31,7 @@ std::string archive_of(pl::Index count, const std::string& body, bool deflate) {
   const Scratch folder;
   pl::detail::Output output("test", folder / "x.npz");
   const std::string head = pl::detail::npy_header(
-      output.origin(), {.element = pl::detail::element_of<std::uint8_t>(), .shape = {count}});
+      output.origin(), {.dtype = pl::detail::dtype_of<std::uint8_t>(), .shape = {count}});
   pl::detail::ZipWriter zip(output, deflate);
   zip.add("x.npy", head, body, output.origin());
   zip.finish();

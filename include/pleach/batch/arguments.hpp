@@ -113,11 +113,10 @@ concept FlatLeaf = ScalarLeaf<L> || (PlainDense<L> && bool{L::IsVectorAtCompileT
 
 /// Whether a parameter of type P can be filled straight from a row of the matrix A.
 template <class P, class A>
-concept TakesRow =
-    Dense<A> && FlatLeaf<P> &&
-    (std::is_same_v<ScalarOf<P>, typename A::Scalar> ||
-     (PlainDense<P> && std::is_floating_point_v<ScalarOf<P>> &&
-      std::is_arithmetic_v<typename A::Scalar>));
+concept TakesRow = Dense<A> && FlatLeaf<P> &&
+                   (std::is_same_v<ScalarOf<P>, typename A::Scalar> ||
+                    (PlainDense<P> && std::is_floating_point_v<ScalarOf<P>> &&
+                     std::is_arithmetic_v<typename A::Scalar>));
 
 /// Whether passing an A as a P is a conversion between Eigen's types.
 template <class P, class A>

@@ -151,7 +151,7 @@ inline constexpr bool seekable = !(Positioned<R> && std::is_const_v<R>);
 /// An input range, each pass over which is the cursor `start(at, ranges...)`. The cursor starts at
 /// that StagePosition, and keeps it up to date. A range is held by reference if its type here is
 /// one.
-template <Yields Kind, class Start, class... Ranges>
+template <Yields Yield, class Start, class... Ranges>
 class Pipe {
   using SharedPass = std::shared_ptr<Pass<StagePosition>>;
 
@@ -238,8 +238,8 @@ class Pipe {
 
   [[nodiscard]] RangeInfo info(Internal /*tag*/) const {
     RangeInfo all = inputs_info();
-    if (Kind == Yields::first) all.endless = false;
-    if (Kind == Yields::pieces) all.item.reset();
+    if (Yield == Yields::first) all.endless = false;
+    if (Yield == Yields::pieces) all.item.reset();
     return all;
   }
 
@@ -260,7 +260,7 @@ class Pipe {
     std::vector<Index> now;
     for_each_positioned(ranges_, [&](auto& input) { input.record(tag, now, keep); });
     counts.insert(counts.end(), now.begin(), now.end());
-    if (Kind == Yields::pieces) {
+    if (Yield == Yields::pieces) {
       const std::vector<Index>& before = at.inputs.empty() ? now : at.inputs;
       counts.insert(counts.end(), before.begin(), before.end());
     }
@@ -270,7 +270,7 @@ class Pipe {
     StagePosition at{.item = counts[0], .part = counts[1]};
     const Index* const now = counts += 2;
     for_each_positioned(ranges_, [&](auto& input) { input.restore(tag, counts); });
-    if (Kind == Yields::pieces) {
+    if (Yield == Yields::pieces) {
       const Index* const before = std::exchange(counts, counts + (counts - now));
       if (at.part > 0) at.inputs.assign(before, counts);
     }
@@ -315,13 +315,13 @@ class Pipe {
   Bookmark<StagePosition> bookmark_;
 };
 
-template <Yields Kind, class Start, class... Ranges>
-inline constexpr bool seekable<Pipe<Kind, Start, Ranges...>> =
+template <Yields Yield, class Start, class... Ranges>
+inline constexpr bool seekable<Pipe<Yield, Start, Ranges...>> =
     (seekable<std::remove_reference_t<Ranges>> && ...);
 
-template <Yields Kind, class Start, class... Ranges>
+template <Yields Yield, class Start, class... Ranges>
 auto make_pipe(Start start, Ranges&&... ranges) {
-  return Pipe<Kind, Start, Ranges...>(std::move(start), std::forward<Ranges>(ranges)...);
+  return Pipe<Yield, Start, Ranges...>(std::move(start), std::forward<Ranges>(ranges)...);
 }
 
 /// The right side of a `|`: `range | stage` is `apply(range)`.

@@ -26,54 +26,12 @@ namespace detail {
 template <class B>
 inline constexpr bool is_present = !std::is_same_v<B, None>;
 
-/// The BatchTraits of one half of a Dataset, which may be absent.
 template <class B>
-struct HalfTraits : BatchTraits<B> {};
-
-template <>
-struct HalfTraits<None> {
-  static Index size(None /*half*/) { return 0; }
-  static None take(None /*half*/, std::span<const Index> /*rows*/) { return none; }
-  static auto reader(None /*half*/) {
-    return [](Index /*i*/) { return none; };
-  }
-};
-
-/// The type in which a Dataset holds a B.
+struct HalfTraits;
 template <class B>
-struct DatasetPart : Type<B> {};
-
-template <Batch B>
-  requires Dense<B>
-struct DatasetPart<B> : Type<OwnedBatch<B>> {};
-
-/// The numbers in one row: a matrix's columns, or all the coefficients of an element.
+Index row_width(const B& batch);
 template <class B>
-Index row_width([[maybe_unused]] const B& batch) {
-  Index width = 0;
-  if constexpr (Dense<B>) {
-    width = batch.cols();
-  } else if constexpr (is_instance<B, Stacked>) {
-    walk(
-        Path("Dataset"), [&](const Path& /*path*/, const auto& leaf) { width += leaf.cols(); },
-        batch);
-  } else if constexpr (requires { requires Tree<decltype(batch[0])>; }) {
-    const auto add = [&](const Path& /*path*/, const auto& leaf) {
-      width += shape_of(leaf).size();
-    };
-    if (!batch.empty()) {
-      walk(Path("Dataset"), add, static_cast<const typename B::value_type&>(batch[0]));
-    }
-  } else if constexpr (TupleOrPair<B>) {
-    width = std::apply([](const auto&... part) { return (row_width(part) + ...); }, batch);
-  }
-  return width;
-}
-
-template <class B>
-Shape batch_shape(const B& batch) {
-  return {HalfTraits<B>::size(batch), row_width(batch)};
-}
+Shape batch_shape(const B& batch);
 
 }  // namespace detail
 
@@ -196,6 +154,59 @@ class Dataset {
   Outputs y_;
 };
 
+namespace detail {
+
+/// The BatchTraits of one half of a Dataset, which may be absent.
+template <class B>
+struct HalfTraits : BatchTraits<B> {};
+
+template <>
+struct HalfTraits<None> {
+  static Index size(None /*half*/) { return 0; }
+  static None take(None /*half*/, std::span<const Index> /*rows*/) { return none; }
+  static auto reader(None /*half*/) {
+    return [](Index /*i*/) { return none; };
+  }
+};
+
+/// The type in which a Dataset holds a B.
+template <class B>
+struct DatasetPart : Type<B> {};
+
+template <Batch B>
+  requires Dense<B>
+struct DatasetPart<B> : Type<OwnedBatch<B>> {};
+
+/// The numbers in one row: a matrix's columns, or all the coefficients of an element.
+template <class B>
+Index row_width([[maybe_unused]] const B& batch) {
+  Index width = 0;
+  if constexpr (Dense<B>) {
+    width = batch.cols();
+  } else if constexpr (is_instance<B, Stacked>) {
+    walk(
+        Path("Dataset"), [&](const Path& /*path*/, const auto& leaf) { width += leaf.cols(); },
+        batch);
+  } else if constexpr (requires { requires Tree<decltype(batch[0])>; }) {
+    const auto add = [&](const Path& /*path*/, const auto& leaf) {
+      width += shape_of(leaf).size();
+    };
+    if (!batch.empty()) {
+      walk(Path("Dataset"), add, static_cast<const typename B::value_type&>(batch[0]));
+    }
+  } else if constexpr (TupleOrPair<B>) {
+    width = std::apply([](const auto&... part) { return (row_width(part) + ...); }, batch);
+  }
+  return width;
+}
+
+template <class B>
+Shape batch_shape(const B& batch) {
+  return {HalfTraits<B>::size(batch), row_width(batch)};
+}
+
+}  // namespace detail
+
 template <class X, class Y>
 Dataset(X, Y)
     -> Dataset<typename detail::DatasetPart<X>::type, typename detail::DatasetPart<Y>::type>;
@@ -240,7 +251,8 @@ struct BatchTraits<Dataset<Inputs, Outputs>> {
   }
 
   static auto reader(const Data& data) {
-    return detail::read_jointly<Example>(Data::XTraits::reader(data.X_), Data::YTraits::reader(data.y_));
+    return detail::read_jointly<Example>(Data::XTraits::reader(data.X_),
+                                         Data::YTraits::reader(data.y_));
   }
 
   /// The halves that are present, which `vmap` can pass as separate arguments.

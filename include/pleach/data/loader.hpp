@@ -316,7 +316,9 @@ class RowStore {
  public:
   explicit RowStore(B batch) : batch_(std::move(batch)) {}
 
-  [[nodiscard]] B take(std::span<const Index> rows) const { return HalfTraits<B>::take(batch_, rows); }
+  [[nodiscard]] B take(std::span<const Index> rows) const {
+    return HalfTraits<B>::take(batch_, rows);
+  }
 
  private:
   B batch_;

@@ -24,32 +24,10 @@ struct NormalizerOptions {
 };
 
 namespace detail {
-
-/// Calls `f(i, j)` for each coefficient of a matrix, in the order that they are stored.
 template <class M, class F>
-void for_each_cell(const M& matrix, F f) {
-  for (Index outer = 0; outer < matrix.outerSize(); ++outer) {
-    for (Index inner = 0; inner < matrix.innerSize(); ++inner) {
-      M::IsRowMajor ? f(outer, inner) : f(inner, outer);
-    }
-  }
-}
-
-/// The matrix of a data set that a normaliser is fitted to: X, and of the training split only.
+void for_each_cell(const M& matrix, F f);
 template <class Data>
-const auto& fitted_part(const Data& data) {
-  if constexpr (is_instance<Data, Splits>) {
-    return fitted_part(data.train);
-  } else if constexpr (is_instance<Data, Dataset>) {
-    return fitted_part(data.X());
-  } else {
-    static_assert(
-        Dense<Data>,
-        "pleach: a Normalizer works on a matrix, a Dataset whose X is one, or Splits of either");
-    return data;
-  }
-}
-
+const auto& fitted_part(const Data& data);
 }  // namespace detail
 
 /// The map from x to (x - mean) / scale, column by column. It is a tree, so it can be saved.
@@ -122,18 +100,19 @@ template <class Data>
   const auto of = [&](Index j) -> Moments& {
     return all[options.overall ? 0 : detail::to_size(j)];
   };
-  const auto sweep = [&](auto add) {
+  const auto for_each_value = [&](auto add) {
     detail::for_each_cell(x, [&](Index i, Index j) { add(of(j), static_cast<double>(x(i, j))); });
   };
   const auto count = static_cast<double>(options.overall ? x.size() : x.rows());
-  sweep([](Moments& m, double value) { m.largest = std::max(m.largest, std::abs(value)); });
+  for_each_value(
+      [](Moments& m, double value) { m.largest = std::max(m.largest, std::abs(value)); });
   for (Index j = 0; j < std::ssize(all); ++j) {
     of(j).unit = std::ldexp(1.0, std::min(std::ilogb(of(j).largest), 1000));
     of(j).first = static_cast<double>(x(0, j)) / of(j).unit;
   }
-  sweep([](Moments& m, double value) { m.center += (value / m.unit) - m.first; });
+  for_each_value([](Moments& m, double value) { m.center += (value / m.unit) - m.first; });
   for (Moments& m : all) m.center = m.first + (m.center / count);
-  sweep([](Moments& m, double value) {
+  for_each_value([](Moments& m, double value) {
     const double deviation = (value / m.unit) - m.center;
     m.squares += deviation * deviation;
   });
@@ -151,4 +130,32 @@ template <class Data>
   return normalizer;
 }
 
+namespace detail {
+
+/// Calls `f(i, j)` for each coefficient of a matrix, in the order that they are stored.
+template <class M, class F>
+void for_each_cell(const M& matrix, F f) {
+  for (Index outer = 0; outer < matrix.outerSize(); ++outer) {
+    for (Index inner = 0; inner < matrix.innerSize(); ++inner) {
+      M::IsRowMajor ? f(outer, inner) : f(inner, outer);
+    }
+  }
+}
+
+/// The matrix of a data set that a normaliser is fitted to: X, and of the training split only.
+template <class Data>
+const auto& fitted_part(const Data& data) {
+  if constexpr (is_instance<Data, Splits>) {
+    return fitted_part(data.train);
+  } else if constexpr (is_instance<Data, Dataset>) {
+    return fitted_part(data.X());
+  } else {
+    static_assert(
+        Dense<Data>,
+        "pleach: a Normalizer works on a matrix, a Dataset whose X is one, or Splits of either");
+    return data;
+  }
+}
+
+}  // namespace detail
 }  // namespace pleach

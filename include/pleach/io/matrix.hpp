@@ -34,7 +34,7 @@ template <class S = double>
 template <Dense M>
 void write_npy(const std::filesystem::path& path, const M& matrix,
                const WriteArrayOptions& options = {}) {
-  static_assert(detail::element_of<typename M::Scalar>().kind != 'B',
+  static_assert(detail::dtype_of<typename M::Scalar>().kind != 'B',
                 "pleach: NumPy has no bfloat16; cast the matrix to float");
   detail::Output output("write_npy", path, options.limits);
   const detail::Origin& origin = output.origin();
@@ -54,7 +54,7 @@ template <class S = double>
 template <Dense M>
 void write_idx(const std::filesystem::path& path, const M& matrix,
                const WriteArrayOptions& options = {}) {
-  static_assert(detail::element_of<typename M::Scalar>().idx_code != 0,
+  static_assert(detail::dtype_of<typename M::Scalar>().idx_code != 0,
                 "pleach: IDX holds uint8_t, int8_t, int16_t, int32_t, float or double; cast the "
                 "matrix to one of those");
   detail::Output output("write_idx", path, options.limits);

@@ -32,10 +32,10 @@ class NpzArray {
         header_(detail::unchecked_header(matrix, std::move(shape))),
         rows_(matrix.rows()),
         cols_(matrix.cols()) {
-    static_assert(detail::element_of<typename M::Scalar>().kind != 'B',
+    static_assert(detail::dtype_of<typename M::Scalar>().kind != 'B',
                   "pleach: NumPy has no bfloat16; cast the matrix to float");
     auto bytes = std::make_shared<std::string>();
-    bytes->reserve(detail::to_size(matrix.size()) * header_.element.size);
+    bytes->reserve(detail::to_size(matrix.size()) * header_.dtype.size);
     detail::for_each_run(matrix, std::endian::little, [&](std::string_view run) { *bytes += run; });
     body_ = std::move(bytes);
   }
@@ -80,7 +80,7 @@ inline void write_npz(const std::filesystem::path& path, const std::vector<NpzAr
   detail::ZipWriter zip(output, options.compress);
   for (const NpzArray& array : arrays) {
     const detail::Origin origin = detail::array_origin(output.origin(), array.name_);
-    array.header_.require_fits(origin, array.rows_, array.cols_);
+    array.header_.require_shape_for(origin, array.rows_, array.cols_);
     const auto [head, fresh] =
         heads.emplace(array.name_, detail::npy_header(origin, array.header_));
     origin.require(fresh, "it is given twice");

@@ -284,11 +284,11 @@ using Evaluated = typename Evaluation<Bare<T>>::type;
 /// The whole number that `value` is, but for the rounding errors of a few operations.
 template <class Real>
 long long whole_number(const Path& path, const Real& value) {
-  using Range = std::numeric_limits<Real>;
+  using Bounds = std::numeric_limits<Real>;
   // From here on, such errors can add up to 1, and so give another whole number.
-  constexpr auto limit = static_cast<Real>(1ULL << std::min(Range::digits - 2, 62));
+  constexpr auto limit = static_cast<Real>(1ULL << std::min(Bounds::digits - 2, 62));
   const Real nearest = std::round(value);
-  const Real slack = std::min(4 * Range::epsilon() * std::abs(value), Real(0.125));
+  const Real slack = std::min(4 * Bounds::epsilon() * std::abs(value), Real(0.125));
   const bool whole = is_finite(value) && std::abs(value - nearest) <= slack;
   if (!whole || std::abs(value) >= limit) {
     fail(

@@ -252,13 +252,13 @@ template <class Stop, class F, class T, class... Us>
 void assign_leaves(F& f, T& tree, const Us&... others) {
   require_function_first<Stop, F, T>();
   // An integer can refuse its result, so a tree with one is written only when all results are in.
-  using Results = typename CensusOf<T, Stop>::LeafTypes::template Into<PendingLeaves>;
-  Results results;
+  using AllPending = typename CensusOf<T, Stop>::LeafTypes::template Into<PendingLeaves>;
+  AllPending results;
   const auto evaluate = [&]<class L>(const Path& path, L& leaf, const auto&... rest) {
     if constexpr (can_call<F, const L&, decltype(rest)...>()) {
       // Evaluating into a new value is what makes `x.reverse()` or `x.transpose()` safe.
       L result = to_leaf<L>(path, f(std::as_const(leaf), rest...), leaf, rest...);
-      if constexpr (Results::has_integer) {
+      if constexpr (AllPending::has_integer) {
         static_cast<Pending<L>&>(results).values.push_back(std::move(result));
       } else {
         leaf = std::move(result);
@@ -266,7 +266,7 @@ void assign_leaves(F& f, T& tree, const Us&... others) {
     }
   };
   walk_checked<Stop>("tree_map_in_place", evaluate, tree, others...);
-  if constexpr (Results::has_integer) {
+  if constexpr (AllPending::has_integer) {
     const auto assign = [&]<class L>(const Path& /*path*/, L& leaf) {
       Pending<L>& pending = results;
       leaf = std::move(pending.values[pending.next++]);

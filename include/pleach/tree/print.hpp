@@ -13,6 +13,19 @@
 
 namespace pleach {
 namespace detail {
+template <class T>
+struct Shown;
+}  // namespace detail
+
+/// Lets fmt or a stream print any tree or Eigen expression: `fmt::print("{:.3f}", show(tree))`. The
+/// specification applies to each floating-point number, and long lists are abridged. The result
+/// refers to `tree`.
+template <class T>
+[[nodiscard]] detail::Shown<T> show(const T& tree) {
+  return {tree};
+}
+
+namespace detail {
 
 /// What `show` returns: a reference to a tree, with a formatter.
 template <class T>
@@ -25,18 +38,6 @@ struct Shown {
     return out << fmt::format("{}", shown);
   }
 };
-
-}  // namespace detail
-
-/// Lets fmt or a stream print any tree or Eigen expression: `fmt::print("{:.3f}", show(tree))`. The
-/// specification applies to each floating-point number, and long lists are abridged. The result
-/// refers to `tree`.
-template <class T>
-[[nodiscard]] detail::Shown<T> show(const T& tree) {
-  return {tree};
-}
-
-namespace detail {
 
 /// Lists longer than this are shown by their ends, of `edge_items` each.
 inline constexpr Index most_items = 10;

@@ -105,61 +105,14 @@ template <class A, class B>
 
 namespace detail {
 
-/// Whether a subtree of type T can be given a V. Eigen's assignment is declared for anything dense.
 template <class T, class V>
-constexpr bool accepts() {
-  if constexpr (std::is_const_v<T>) {
-    return false;
-  } else if constexpr (PlainDense<T> && Dense<V>) {
-    using From = Evaluated<V>;
-    return std::is_same_v<ScalarOf<T>, ScalarOf<From>> &&
-           (!FixedLeaf<T> || !FixedLeaf<From> || least_shape<T>() == least_shape<From>());
-  } else if constexpr (ScalarLeaf<T> || Text<T>) {
-    return ScalarLeaf<T> == ScalarLeaf<V> && !Dense<V> && std::is_convertible_v<const V&, T>;
-  } else {
-    return std::is_convertible_v<const V&, T> && std::is_move_assignable_v<T> &&
-           (Leaf<T> || !Dense<V>);
-  }
-}
-
-/// Assigns `value` to the outermost subtree at `target` that can hold it, and says if there was
-/// one. Sets `exists` if there is any subtree there.
-template <class T, class V>
-bool replace_at(const Path& path, T& tree, std::string_view target, const V& value, bool& exists) {
-  const std::string here = path.text();
-  if (!target.starts_with(here)) return false;
-  exists = exists || here == target;
-  bool done = false;
-  if constexpr (accepts<T, V>()) {
-    done = here == target;
-    if constexpr (PlainDense<T> && Dense<V>) {
-      if (done && !admits<T>(shape_of(value))) {
-        fail("tree_replace: {} cannot hold shape {}", path.quoted(), shape_of(value).text());
-      }
-    }
-    if (done) tree = to_scalar<T>(path, value);
-  }
-  if constexpr (can_enter<StopAt<>, Bare<T>>() && kind_of<T> >= Kind::record) {
-    const auto search = [&](const Path& below, auto& child) {
-      done = done || replace_at(below, child, target, value, exists);
-    };
-    if (!done) for_each_child(path, search, tree);
-  }
-  return done;
-}
+bool replace_at(const Path& path, T& tree, std::string_view target, const V& value, bool& exists);
 
 template <class T>
 using FirstChild = ChildAt<T, std::conditional_t<TupleOrPair<T>, Position<0>, std::size_t>>;
 
-/// The type of an Outer's transpose, as a Type.
 template <class Outer>
-constexpr auto transposed_type() {
-  return with_children<FirstChild<Outer>>([]<class InnerAt>(InnerAt /*at*/) {
-    return with_children<Outer>([]<class OuterAt>(OuterAt /*at*/) {
-      return Type<ChildAt<ChildAt<Outer, OuterAt>, InnerAt>>{};
-    });
-  });
-}
+constexpr auto transposed_type();
 
 }  // namespace detail
 
@@ -233,4 +186,60 @@ Outer tree_transpose(const Outer& /*outer*/) {
                 "a vector of structs into a struct of arrays, use stack");
 }
 
+namespace detail {
+
+/// Whether a subtree of type T can be given a V. Eigen's assignment is declared for anything dense.
+template <class T, class V>
+constexpr bool accepts() {
+  if constexpr (std::is_const_v<T>) {
+    return false;
+  } else if constexpr (PlainDense<T> && Dense<V>) {
+    using From = Evaluated<V>;
+    return std::is_same_v<ScalarOf<T>, ScalarOf<From>> &&
+           (!FixedLeaf<T> || !FixedLeaf<From> || least_shape<T>() == least_shape<From>());
+  } else if constexpr (ScalarLeaf<T> || Text<T>) {
+    return ScalarLeaf<T> == ScalarLeaf<V> && !Dense<V> && std::is_convertible_v<const V&, T>;
+  } else {
+    return std::is_convertible_v<const V&, T> && std::is_move_assignable_v<T> &&
+           (Leaf<T> || !Dense<V>);
+  }
+}
+
+/// Assigns `value` to the outermost subtree at `target` that can hold it, and says if there was
+/// one. Sets `exists` if there is any subtree there.
+template <class T, class V>
+bool replace_at(const Path& path, T& tree, std::string_view target, const V& value, bool& exists) {
+  const std::string here = path.text();
+  if (!target.starts_with(here)) return false;
+  exists = exists || here == target;
+  bool done = false;
+  if constexpr (accepts<T, V>()) {
+    done = here == target;
+    if constexpr (PlainDense<T> && Dense<V>) {
+      if (done && !admits<T>(shape_of(value))) {
+        fail("tree_replace: {} cannot hold shape {}", path.quoted(), shape_of(value).text());
+      }
+    }
+    if (done) tree = to_scalar<T>(path, value);
+  }
+  if constexpr (can_enter<StopAt<>, Bare<T>>() && kind_of<T> >= Kind::record) {
+    const auto search = [&](const Path& below, auto& child) {
+      done = done || replace_at(below, child, target, value, exists);
+    };
+    if (!done) for_each_child(path, search, tree);
+  }
+  return done;
+}
+
+/// The type of an Outer's transpose, as a Type.
+template <class Outer>
+constexpr auto transposed_type() {
+  return with_children<FirstChild<Outer>>([]<class InnerAt>(InnerAt /*at*/) {
+    return with_children<Outer>([]<class OuterAt>(OuterAt /*at*/) {
+      return Type<ChildAt<ChildAt<Outer, OuterAt>, InnerAt>>{};
+    });
+  });
+}
+
+}  // namespace detail
 }  // namespace pleach

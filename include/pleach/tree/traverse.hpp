@@ -64,7 +64,8 @@ std::string static_text(const T& value) {
   } else if constexpr (std::is_enum_v<T> || std::is_arithmetic_v<T>) {
     return key_text(value, 0);
   } else {
-    const bool function = std::is_function_v<std::remove_pointer_t<T>> || (has_call_operator<T>() && !Dense<T>);
+    const bool function =
+        std::is_function_v<std::remove_pointer_t<T>> || (has_call_operator<T>() && !Dense<T>);
     return function ? "<function>" : "<static>";
   }
 }
@@ -240,10 +241,12 @@ concept Container = kind_of<T> == Kind::collection || TupleOrPair<T>;
 template <class T, class Child>
 constexpr auto with_children(Child /*child*/) {
   if constexpr (kind_of<T> == Kind::collection) {
-    return Type<typename Collection<T>::template With<typename std::invoke_result_t<Child, std::size_t>::type>>{};
+    return Type<typename Collection<T>::template With<
+        typename std::invoke_result_t<Child, std::size_t>::type>>{};
   } else {
     return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
-      return Type<typename Record<T>::template With<typename std::invoke_result_t<Child, At>::type...>>{};
+      return Type<
+          typename Record<T>::template With<typename std::invoke_result_t<Child, At>::type...>>{};
     });
   }
 }

@@ -1,7 +1,7 @@
 // What a file is, judged by its first bytes and never by its name.
 #pragma once
 
-#include <pleach/io/bytes/element.hpp>
+#include <pleach/io/bytes/dtype.hpp>
 #include <pleach/io/bytes/input.hpp>
 #include <pleach/io/bytes/text.hpp>
 
@@ -24,9 +24,9 @@ inline constexpr std::string_view zip_format =
 inline constexpr std::string_view text_format = "plain text";
 inline constexpr std::string_view unknown_format = "binary data, or text that needs .encoding";
 
-/// The element type that an IDX file names in its third byte, or one of size 0.
-constexpr Element idx_element(char code) {
-  return find_element([=](const Element& e) { return code != 0 && e.idx_code == code; });
+/// The dtype that an IDX file names in its third byte, or one of size 0.
+constexpr Dtype idx_dtype(char code) {
+  return find_dtype([=](const Dtype& type) { return code != 0 && type.idx_code == code; });
 }
 
 /// Whether this is a 64-bit length below 2^32 and then the start of a JSON object.
@@ -77,7 +77,7 @@ inline std::string_view sniff(std::string_view head) {
   if (head.empty()) return "empty";
   // A safetensors file starts with a length, which can spell any of the shorter signatures.
   if (is_safetensors(head)) return safetensors_format;
-  if (head.size() >= 4 && head.starts_with("\0\0"sv) && idx_element(head[2]).size != 0 &&
+  if (head.size() >= 4 && head.starts_with("\0\0"sv) && idx_dtype(head[2]).size != 0 &&
       head[3] != 0) {
     return idx_format;
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pleach/core/finite.hpp>
-#include <pleach/io/bytes/element.hpp>
+#include <pleach/io/bytes/dtype.hpp>
 #include <pleach/io/bytes/text.hpp>
 
 #include <algorithm>

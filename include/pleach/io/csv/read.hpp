@@ -162,7 +162,7 @@ class CsvReader : CsvLayout {
       if (parsed == Parsed::number) return value;
       if (parsed == Parsed::unfit) {
         origin.fail("{}: {} does not fit the type asked for, {}. Read it as a type that holds it",
-                    where(row.start.line, j), excerpt(cell), element_of<S>().name);
+                    where(row.start.line, j), excerpt(cell), dtype_of<S>().name);
       }
       if (grouping_of(cell, decimal) != Grouping::invalid) {
         refuse(row, j, "may have a thousands separator", fmt::format(".decimal = '{}'", decimal));
@@ -175,7 +175,7 @@ class CsvReader : CsvLayout {
     }
     if (!options.missing) refuse(row, j, "is a missing cell", ".missing to a value for it");
     origin.require(represents<S>(*options.missing), "missing is {}, which does not fit {}",
-                   *options.missing, element_of<S>().name);
+                   *options.missing, dtype_of<S>().name);
     return static_cast<S>(*options.missing);
   }
 

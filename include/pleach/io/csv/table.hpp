@@ -129,7 +129,8 @@ class ColumnIndex {
       return found.front();
     }
     origin.fail("no column is named {}{}; it has {}", excerpt(name),
-                all_ascii(name) ? "" : " (set .encoding if the file is not UTF-8)", excerpt_list(names_));
+                all_ascii(name) ? "" : " (set .encoding if the file is not UTF-8)",
+                excerpt_list(names_));
   }
 
   Index width_ = 0;

@@ -143,8 +143,8 @@ inline MnistFiles require_mnist_files(const std::filesystem::path& root,
 inline ArrayHeader read_mnist_header(Input& input, MnistPart part) {
   const ArrayHeader header = read_idx_header(input);
   input.origin().require(
-      header.element == element_of<std::uint8_t>() && header.shape.size() == (part.labels ? 1 : 3),
-      "it holds {} of shape [{}], not the bytes of {}", header.element.name,
+      header.dtype == dtype_of<std::uint8_t>() && header.shape.size() == (part.labels ? 1 : 3),
+      "it holds {} of shape [{}], not the bytes of {}", header.dtype.name,
       extents_text(header.shape), part.labels ? "n labels" : "n images");
   input.expect(header.bytes());
   return header;

@@ -1,7 +1,7 @@
 // The body of a binary file: an array of any rank, seen as a matrix with one row per first index.
 #pragma once
 
-#include <pleach/io/bytes/element.hpp>
+#include <pleach/io/bytes/dtype.hpp>
 #include <pleach/io/bytes/input.hpp>
 #include <pleach/io/bytes/output.hpp>
 
@@ -44,7 +44,7 @@ inline std::string extents_text(const Extents& shape) {
 
 /// What a header says about the array that follows it.
 struct ArrayHeader {
-  Element element{};
+  Dtype dtype{};
   Extents shape{};
   std::endian byte_order = std::endian::little;
   bool fortran_order = false;
@@ -58,7 +58,7 @@ struct ArrayHeader {
   }
 
   [[nodiscard]] Index size() const { return rows() * cols(); }
-  [[nodiscard]] std::uint64_t bytes() const { return to_size(size()) * element.size; }
+  [[nodiscard]] std::uint64_t bytes() const { return to_size(size()) * dtype.size; }
 
   /// Fails if any of the products above could overflow.
   void validate(const Origin& origin) const {
@@ -72,7 +72,7 @@ struct ArrayHeader {
   }
 
   /// Fails unless the shape is one for a matrix of this size.
-  void require_fits(const Origin& origin, Index height, Index width) const {
+  void require_shape_for(const Origin& origin, Index height, Index width) const {
     validate(origin);
     origin.require(size() == height * width, "the shape [{}] does not fit a {} x {} matrix",
                    extents_text(shape), height, width);
@@ -83,14 +83,14 @@ struct ArrayHeader {
 template <class S>
 void read_elements(Input& input, const ArrayHeader& header, std::span<S> out,
                    const Origin& origin) {
-  const std::size_t size = header.element.size;
+  const std::size_t size = header.dtype.size;
   const std::size_t step = chunk_bytes / size;
   std::string buffer(std::min(step, out.size()) * size, '\0');
   for (std::size_t done = 0; done < out.size(); done += step) {
     const std::size_t count = std::min(step, out.size() - done);
     input.read({buffer.data(), count * size}, "data");
     match_byte_order(buffer.data(), count, size, header.byte_order);
-    with_element(header.element, [&]<class T>(T stored) {
+    with_dtype(header.dtype, [&]<class T>(T stored) {
       const char* bytes = buffer.data();
       for (S& result : out.subspan(done, count)) {
         std::memcpy(static_cast<void*>(&stored), std::exchange(bytes, bytes + sizeof(T)),
@@ -98,7 +98,7 @@ void read_elements(Input& input, const ArrayHeader& header, std::span<S> out,
         const auto value = widen(stored);
         if (!represents<S>(value)) {
           origin.fail("it holds {}, which does not fit the type asked for, {}",
-                      fmt::to_string(value), element_of<S>().name);
+                      fmt::to_string(value), dtype_of<S>().name);
         }
         result = static_cast<S>(
             static_cast<std::conditional_t<std::is_arithmetic_v<S>, S, float>>(value));
@@ -156,7 +156,7 @@ ArrayHeader unchecked_header(const Eigen::DenseBase<Derived>& matrix, Extents sh
     shape = {matrix.rows(), matrix.cols()};
     if (Derived::ColsAtCompileTime == 1) shape.pop_back();
   }
-  return {.element = element_of<typename Derived::Scalar>(), .shape = std::move(shape)};
+  return {.dtype = dtype_of<typename Derived::Scalar>(), .shape = std::move(shape)};
 }
 
 /// The header under which `matrix` is written.
@@ -164,7 +164,7 @@ template <class Derived>
 ArrayHeader header_for(const Origin& origin, const Eigen::DenseBase<Derived>& matrix,
                        const WriteArrayOptions& options) {
   ArrayHeader header = unchecked_header(matrix, options.shape);
-  header.require_fits(origin, matrix.rows(), matrix.cols());
+  header.require_shape_for(origin, matrix.rows(), matrix.cols());
   return header;
 }
 

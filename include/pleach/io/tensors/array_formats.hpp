@@ -56,12 +56,12 @@ class NpyDictionary {
     header.byte_order = std::endian::native;
     if (descr.starts_with('<')) header.byte_order = std::endian::little;
     if (descr.starts_with('>')) header.byte_order = std::endian::big;
-    const std::string_view type = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    origin_->require(!type.starts_with('O'), "it holds pickled objects, which are never loaded");
-    header.element = find_element([&](const Element& e) {
-      return e.kind != 'B' && type == fmt::format("{}{}", e.kind, e.size);
+    const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+    origin_->require(!code.starts_with('O'), "it holds pickled objects, which are never loaded");
+    header.dtype = find_dtype([&](const Dtype& type) {
+      return type.kind != 'B' && code == fmt::format("{}{}", type.kind, type.size);
     });
-    origin_->require(header.element.size != 0,
+    origin_->require(header.dtype.size != 0,
                      "its dtype {} is not bool, an integer, or a float of 16, 32 or 64 bits",
                      excerpt(descr));
   }
@@ -137,7 +137,7 @@ inline std::string npy_header(const Origin& origin, const ArrayHeader& header) {
                  header.shape.size());
   std::string text =
       fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  header.element.size == 1 ? '|' : '<', header.element.kind, header.element.size,
+                  header.dtype.size == 1 ? '|' : '<', header.dtype.kind, header.dtype.size,
                   extents_text(header.shape), header.shape.size() == 1 ? "," : "");
   const std::string start = std::string(npy_magic) + '\1' + '\0';
   while ((start.size() + 2 + text.size() + 1) % 64 != 0) text += ' ';
@@ -148,7 +148,7 @@ inline std::string npy_header(const Origin& origin, const ArrayHeader& header) {
 inline ArrayHeader read_idx_header(Input& input) {
   require_format(input, idx_format);
   const std::string magic = input.header(4);
-  ArrayHeader header{.element = idx_element(magic[2]), .byte_order = std::endian::big};
+  ArrayHeader header{.dtype = idx_dtype(magic[2]), .byte_order = std::endian::big};
   header.shape.resize(static_cast<unsigned char>(magic[3]));
   for (Index& extent : header.shape) {
     const std::string bytes = input.header(4);
@@ -161,7 +161,7 @@ inline ArrayHeader read_idx_header(Input& input) {
 inline void write_idx_header(Output& output, const ArrayHeader& header) {
   output.origin().require(header.shape.size() < 256, "IDX has room for 255 axes, not {}",
                           header.shape.size());
-  output.write(std::string{0, 0, header.element.idx_code, static_cast<char>(header.shape.size())});
+  output.write(std::string{0, 0, header.dtype.idx_code, static_cast<char>(header.shape.size())});
   for (const Index extent : header.shape) {
     output.origin().require(std::in_range<std::uint32_t>(extent),
                             "IDX has no room for an extent of {}", extent);

@@ -65,9 +65,10 @@ template <class T>
   detail::Input input("list_tensors", path, limits);
   std::vector<TensorInfo> tensors;
   for (detail::StoredTensor& tensor : detail::read_tensor_index(input).tensors) {
-    if (tensor.dtype == "C64") tensor.array.shape.pop_back();  // The reader's axis, not the file's.
+    if (tensor.dtype_name == "C64")
+      tensor.array.shape.pop_back();  // The reader's axis, not the file's.
     tensors.push_back(
-        {std::move(tensor.name), std::move(tensor.dtype), std::move(tensor.array.shape)});
+        {std::move(tensor.name), std::move(tensor.dtype_name), std::move(tensor.array.shape)});
   }
   std::sort(tensors.begin(), tensors.end(),
             [](const auto& a, const auto& b) { return a.name < b.name; });
@@ -103,8 +104,8 @@ std::any read_tensor(Input& input, const ArrayHeader& header, const Origin& orig
 }
 
 /// Whether every value arrives unchanged. Integers are checked one by one as they are read.
-constexpr bool converts_exactly(const Element& from, const Element& to) {
-  const auto integer = [](const Element& e) { return e.kind == 'i' || e.kind == 'u'; };
+constexpr bool converts_exactly(const Dtype& from, const Dtype& to) {
+  const auto integer = [](const Dtype& type) { return type.kind == 'i' || type.kind == 'u'; };
   const bool floating = from.kind == 'f' || from.kind == 'B';
   return from == to || (integer(from) && integer(to)) ||
          (floating && to.kind == 'f' && from.size < to.size);
@@ -247,7 +248,7 @@ class TensorLoader {
     }
   }
 
-  [[nodiscard]] bool keys_agree(Keys saved, Keys own) const {
+  [[nodiscard]] bool keys_agree(ChildKeys saved, ChildKeys own) const {
     std::sort(saved.begin(), saved.end());
     std::sort(own.begin(), own.end());
     return (options_->ignore_extra || std::ranges::includes(own, saved)) &&
@@ -274,17 +275,18 @@ class TensorLoader {
   /// Why a tensor cannot go into its leaf. If it can, it is given the leaf's rows and columns.
   std::optional<std::string> adapt(StoredTensor& tensor, const LeafRequest& leaf) const {
     ArrayHeader& array = tensor.array;
-    if (array.element.size == 0 || (tensor.dtype == "C64" && !leaf.complex)) {
-      return fmt::format("has the dtype {}, which its leaf cannot take", excerpt(tensor.dtype));
+    if (array.dtype.size == 0 || (tensor.dtype_name == "C64" && !leaf.complex)) {
+      return fmt::format("has the dtype {}, which its leaf cannot take",
+                         excerpt(tensor.dtype_name));
     }
     const std::optional<Shape> shape = fitting_shape(array, leaf);
     if (!shape) {
       return fmt::format("has the shape [{}] in the file and [{}] in the tree (see .resize)",
                          extents_text(array.shape), extents_text(leaf.saved.shape));
     }
-    if (!options_->convert && !converts_exactly(array.element, leaf.saved.element)) {
-      return fmt::format("is {} in the file and {} in the tree (see .convert)", tensor.dtype,
-                         leaf.saved.element.name);
+    if (!options_->convert && !converts_exactly(array.dtype, leaf.saved.dtype)) {
+      return fmt::format("is {} in the file and {} in the tree (see .convert)", tensor.dtype_name,
+                         leaf.saved.dtype.name);
     }
     array.shape = {shape->rows, shape->cols * (leaf.complex ? 2 : 1)};
     return std::nullopt;
@@ -340,8 +342,8 @@ class TensorLoader {
   std::set<std::string_view> names_;
   std::map<std::string, LeafRequest> requests_;
   std::multimap<std::string, std::any> grown_;  // The collections that took the file's keys.
-  std::vector<std::string> other_keys_;     // The collections that differ from the outline.
-  std::map<std::string, std::any> values_;  // Each is a Matrix of its leaf's StoredScalar.
+  std::vector<std::string> other_keys_;         // The collections that differ from the outline.
+  std::map<std::string, std::any> values_;      // Each is a Matrix of its leaf's StoredScalar.
 };
 
 template <class T>

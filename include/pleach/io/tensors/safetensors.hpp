@@ -32,8 +32,8 @@ inline constexpr const char* format_with_statics = "2";
 
 struct StoredTensor {
   std::string name;
-  std::string dtype;
-  ArrayHeader array;  ///< Its element has size 0 if the dtype is not one that can be read.
+  std::string dtype_name;
+  ArrayHeader array;  ///< Its dtype has size 0 if it is not one that can be read.
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
 };
@@ -94,16 +94,17 @@ inline StoredTensor parse_tensor(const std::string& name, const nlohmann::json& 
 
   StoredTensor tensor{
       name, dtype->get<std::string>(), {}, to_size(offsets[0]), to_size(offsets[1])};
-  tensor.array.element = find_element([&](const Element& e) { return e.name == tensor.dtype; });
+  tensor.array.dtype =
+      find_dtype([&](const Dtype& type) { return type.name == tensor.dtype_name; });
   tensor.array.shape = counts("shape");
-  if (tensor.dtype == "C64") {  // The same bytes as pairs of floats.
-    tensor.array.element = element_of<float>();
+  if (tensor.dtype_name == "C64") {  // The same bytes as pairs of floats.
+    tensor.array.dtype = dtype_of<float>();
     tensor.array.shape.push_back(2);
   }
   tensor.array.validate(origin);
-  origin.require(
-      tensor.array.element.size == 0 || tensor.array.bytes() == tensor.end - tensor.begin,
-      "its shape needs {} bytes, but it has {}", tensor.array.bytes(), tensor.end - tensor.begin);
+  origin.require(tensor.array.dtype.size == 0 || tensor.array.bytes() == tensor.end - tensor.begin,
+                 "its shape needs {} bytes, but it has {}", tensor.array.bytes(),
+                 tensor.end - tensor.begin);
   return tensor;
 }
 
@@ -143,7 +144,7 @@ inline Outline parse_outline(const std::string& text, const Origin& origin) try 
   Outline outline;
   if (text.empty()) return outline;
   for (const nlohmann::json& entry : nlohmann::json::parse(text)) {
-    outline.emplace(entry.at(0).get<std::string>(), entry.at(1).get<Keys>());
+    outline.emplace(entry.at(0).get<std::string>(), entry.at(1).get<ChildKeys>());
   }
   return outline;
 } catch (const nlohmann::json::exception& error) {
@@ -175,7 +176,7 @@ inline void write_tensor_index(Output& output,
       origin.fail("the path {} is reserved, or two leaves have it", excerpt(name, 200));
     }
     nlohmann::json& entry = json[name];
-    entry["dtype"] = std::string(array.element.name);
+    entry["dtype"] = std::string(array.dtype.name);
     entry["shape"] = array.shape;
     entry["data_offsets"] = {offset, offset + array.bytes()};
     offset += array.bytes();

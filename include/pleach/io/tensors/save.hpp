@@ -57,7 +57,7 @@ void save(const std::filesystem::path& path, const T& tree, const SaveOptions& o
 
   // With the widest elements first, each tensor is aligned for a reader that maps the file.
   std::stable_sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) {
-    return a.second.element.size > b.second.element.size;
+    return a.second.dtype.size > b.second.dtype.size;
   });
   Metadata metadata = options.metadata;
   metadata[format_key] = has_static_data<T> ? format_with_statics : format_of_leaves;

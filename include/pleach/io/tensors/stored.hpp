@@ -32,7 +32,7 @@ inline constexpr bool is_complex_leaf = Eigen::NumTraits<ScalarOf<L>>::IsComplex
 
 template <class L>
 ArrayHeader tensor_header(const L& leaf) {
-  ArrayHeader header{.element = element_of<StoredScalar<L>>()};
+  ArrayHeader header{.dtype = dtype_of<StoredScalar<L>>()};
   if constexpr (!ScalarLeaf<L>) {
     const auto& values = coefficients(leaf);
     header.shape = {values.rows(), values.cols()};
@@ -71,7 +71,7 @@ template <Tree U>
 inline constexpr bool is_static_data<Static<U>> =
     []<class... Ts, class... Ls>(List<Ts...> /*all*/, List<Ls...> /*leaves*/) {
       return ((Leaf<Ts> || EnumOrText<Ts> || is_instance<Ts, Static>) || ...) &&
-             ((element_kind<StoredScalar<Ls>>() != 0 && sizeof(StoredScalar<Ls>) <= 8) && ...);
+             ((dtype_kind<StoredScalar<Ls>>() != 0 && sizeof(StoredScalar<Ls>) <= 8) && ...);
     }(typename CensusOf<U>::Types{}, typename CensusOf<U>::LeafTypes{});
 
 /// Whether a T can have static values that are saved.
@@ -125,22 +125,22 @@ void visit_stored(const Tensor& tensor, const Enter& collection, const Path& pat
 }
 
 /// What each child of a collection adds to its path.
-using Keys = std::vector<std::string>;
+using ChildKeys = std::vector<std::string>;
 
 template <class T>
-Keys keys_of(const T& node) {
+ChildKeys keys_of(const T& node) {
   const auto& children = Collection<T>::children(node);
-  Keys keys;
+  ChildKeys keys;
   for (std::size_t i = 0; i < children.size(); ++i) {
     keys.push_back(Collection<T>::step(children, i).text());
   }
   return keys;
 }
 
-/// The keys of each collection, by its `outline_name`. Tensors' names cannot always tell them: a key
-/// may hold a dot, and a child may have no tensor. Collections that share a name are in the order of
-/// the traversal. A file holds this as a JSON list of [name, keys].
-using Outline = std::multimap<std::string, Keys>;
+/// The keys of each collection, by its `outline_name`. Tensors' names cannot always tell them: a
+/// key may hold a dot, and a child may have no tensor. Collections that share a name are in the
+/// order of the traversal. A file holds this as a JSON list of [name, keys].
+using Outline = std::multimap<std::string, ChildKeys>;
 
 template <class T>
 std::string outline_name(const Path& path) {
@@ -150,7 +150,7 @@ std::string outline_name(const Path& path) {
 /// The keys that tensors' names show for a T at `path`, in a file with no outline. A map of leaves
 /// takes all the rest of a name as its key, and a vector ends at the first gap in its numbers.
 template <class T>
-Keys keys_shown(const std::string& path, const std::set<std::string_view>& names) {
+ChildKeys keys_shown(const std::string& path, const std::set<std::string_view>& names) {
   using Child = typename Collection<T>::Child;
   constexpr bool whole = IsMap<T> && (kind_of<Child> == Kind::leaf || EnumOrText<Child>);
   const std::string prefix = path.empty() ? "" : path + '.';
@@ -160,9 +160,9 @@ Keys keys_shown(const std::string& path, const std::set<std::string_view>& names
     const std::string_view rest = name->substr(prefix.size());
     parts.insert(whole ? rest : rest.substr(0, rest.find('.')));
   }
-  Keys keys;
+  ChildKeys keys;
   if constexpr (IsMap<T>) {
-    keys = Keys(parts.begin(), parts.end());
+    keys = ChildKeys(parts.begin(), parts.end());
   } else if constexpr (is_instance<T, std::optional>) {
     if (!parts.empty() || names.contains(path)) keys.emplace_back();
   } else {
@@ -190,7 +190,7 @@ std::optional<K> parse_key([[maybe_unused]] const std::string& text) {
 
 /// An empty collection with a default child for each key, as far as its type allows.
 template <class T>
-T with_keys(T node, [[maybe_unused]] const Keys& keys) {
+T with_keys(T node, [[maybe_unused]] const ChildKeys& keys) {
   if constexpr (std::is_default_constructible_v<typename Collection<T>::Child>) {
     for ([[maybe_unused]] const std::string& text : keys) {
       if constexpr (IsMap<T>) {

@@ -18,17 +18,17 @@
 
 namespace pleach::detail {
 
-/// One row of the table below.
-struct Element {
+/// A type of number that a file can hold.
+struct Dtype {
   char kind = 0;  ///< NumPy's letter (b, i, u or f), or B for bfloat16.
   std::size_t size = 0;
   std::string_view name;  ///< As safetensors spells it.
   char idx_code = 0;      ///< Zero where IDX has no such type.
 
-  friend constexpr bool operator==(const Element&, const Element&) = default;
+  friend constexpr bool operator==(const Dtype&, const Dtype&) = default;
 };
 
-inline constexpr auto elements = std::to_array<Element>({
+inline constexpr auto dtypes = std::to_array<Dtype>({
     {'b', 1, "BOOL", 0},
     {'u', 1, "U8", 0x08},
     {'i', 1, "I8", 0x09},
@@ -44,38 +44,38 @@ inline constexpr auto elements = std::to_array<Element>({
     {'f', 8, "F64", 0x0E},
 });
 
-/// The first element type that `matches`, or one of size 0.
+/// The first dtype that `matches`, or one of size 0.
 template <class Predicate>
-constexpr Element find_element(Predicate matches) {
-  const auto found = std::find_if(elements.begin(), elements.end(), matches);
-  return found != elements.end() ? *found : Element{};
+constexpr Dtype find_dtype(Predicate matches) {
+  const auto found = std::find_if(dtypes.begin(), dtypes.end(), matches);
+  return found != dtypes.end() ? *found : Dtype{};
 }
 
 template <class S>
-constexpr char element_kind() {
+constexpr char dtype_kind() {
   if (std::is_same_v<S, bool>) return 'b';
   if (std::is_integral_v<S>) return std::is_signed_v<S> ? 'i' : 'u';
   if (std::is_floating_point_v<S> || std::is_same_v<S, Eigen::half>) return 'f';
   return std::is_same_v<S, Eigen::bfloat16> ? 'B' : '\0';
 }
 
-/// The element type that stores S.
+/// The dtype that stores S.
 template <class S>
-constexpr Element element_of() {
-  constexpr Element element = find_element(
-      [](const Element& e) { return e.kind == element_kind<S>() && e.size == sizeof(S); });
-  static_assert(element.size != 0,
+constexpr Dtype dtype_of() {
+  constexpr Dtype dtype = find_dtype(
+      [](const Dtype& type) { return type.kind == dtype_kind<S>() && type.size == sizeof(S); });
+  static_assert(dtype.size != 0,
                 "pleach: files hold bool, integers of up to 64 bits and floats of 16, 32 or 64 "
                 "bits; cast the values to one of those");
-  return element;
+  return dtype;
 }
 
-/// Calls `f(T{})` with the C++ type T of an element. Bytes stand in for bool, of which a file may
+/// Calls `f(T{})` with the C++ type T of a dtype. Bytes stand in for bool, of which a file may
 /// hold any bit pattern.
 template <class F>
-void with_element(const Element& element, F f) {
+void with_dtype(const Dtype& dtype, F f) {
   const auto visit = [&]<class... T>(T... zero) {
-    return ((element == element_of<T>() && (f(zero), true)) || ...);
+    return ((dtype == dtype_of<T>() && (f(zero), true)) || ...);
   };
   if (!visit(std::int8_t{}, std::uint16_t{}, std::int16_t{}, std::uint32_t{}, std::int32_t{},
              std::uint64_t{}, std::int64_t{}, Eigen::half{0.0F}, Eigen::bfloat16{0.0F}, float{},
@@ -84,7 +84,7 @@ void with_element(const Element& element, F f) {
   }
 }
 
-/// A value of any element type as a built-in number, without loss.
+/// A value of any dtype as a built-in number, without loss.
 template <class T>
 auto widen(const T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
@@ -105,23 +105,23 @@ int significant_bits(T value) {
 /// Whether S can stand for `value`: exactly if either is an integer, and without overflow if not.
 template <class S, class T>
 bool represents(const T& value) {
-  using Range = std::numeric_limits<S>;
+  using Bounds = std::numeric_limits<S>;
   if constexpr (std::is_integral_v<S> && std::is_integral_v<T>) {
-    return std::cmp_less_equal(+Range::min(), value) && std::cmp_less_equal(value, +Range::max());
+    return std::cmp_less_equal(+Bounds::min(), value) && std::cmp_less_equal(value, +Bounds::max());
   } else if constexpr (std::is_integral_v<S>) {
     return is_finite(value) && value == std::trunc(value) &&
-           value >= static_cast<T>(Range::min()) && value < std::ldexp(T{1}, Range::digits);
+           value >= static_cast<T>(Bounds::min()) && value < std::ldexp(T{1}, Bounds::digits);
   } else if constexpr (std::is_integral_v<T>) {
-    constexpr auto always_exact = std::int64_t{1} << std::min(Range::digits, 62);
+    constexpr auto always_exact = std::int64_t{1} << std::min(Bounds::digits, 62);
     if (std::cmp_less_equal(-always_exact, value) && std::cmp_less_equal(value, always_exact)) {
       return true;
     }
-    return significant_bits(value) <= Range::digits && represents<S>(static_cast<double>(value));
+    return significant_bits(value) <= Bounds::digits && represents<S>(static_cast<double>(value));
   } else if constexpr (sizeof(S) >= sizeof(T)) {
     return true;
   } else {
     return !is_finite(value) ||
-           std::abs(static_cast<double>(value)) <= static_cast<double>(widen(Range::max()));
+           std::abs(static_cast<double>(value)) <= static_cast<double>(widen(Bounds::max()));
   }
 }
 
