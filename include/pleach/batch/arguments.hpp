@@ -197,7 +197,7 @@ inline constexpr bool takes_elements<F, std::tuple<As...>, std::index_sequence<I
     std::is_invocable_v<F&, ElementFor<F, I, Bare<As>>...>;
 
 /// Whether a function object has data. C++ cannot tell what a closure captures, so any capture
-/// counts. A closure of one byte does not: it holds only an empty function, as `grad(f)` does.
+/// counts, except in a closure of one byte, which holds only an empty function, as `grad(f)` does.
 template <class F>
 inline constexpr bool holds_state =
     std::is_class_v<F> && !std::is_empty_v<F> &&

@@ -1,5 +1,5 @@
-// Ranges that know where they stand, so that a run can be stopped and resumed. Every stage of a
-// pipe is a `Pipe` with its own cursor.
+// Ranges that track their position, so that a run can be stopped and resumed. Every stage of a pipe
+// is a `Pipe` with its own cursor.
 #pragma once
 
 #include <pleach/core/error.hpp>
@@ -43,8 +43,8 @@ struct Pass {
   bool ended = false;
 };
 
-/// A range's latest pass. The iterators share it, so a pass that was left early is one that has no
-/// other owner, and an iterator writes nothing to its range as it is destroyed.
+/// A range's latest pass, which its iterators share. A pass with no other owner was left early, so
+/// an iterator need not write to its range when it is destroyed.
 template <class Place>
 class Bookmark {
  public:

@@ -140,9 +140,9 @@ class Results<R> {
   Stacked<R> stacked_;
 };
 
-/// Only running a user's function tells whether it is worth threads.
-/// This runs ever longer blocks of a loop on the caller's thread until their time can be measured,
-/// then shares the rest among threads if it is long enough.
+/// Decides whether a user's function is worth threads by timing it. It runs ever longer blocks of a
+/// loop on the caller's thread until their time can be measured, and then shares the rest among
+/// threads if that would take long enough.
 class Schedule {
   using Clock = std::chrono::steady_clock;
 
@@ -208,7 +208,7 @@ struct ElementLoop {
     // Each result is stored within the full expression of its call, since an Eigen expression may
     // refer to the temporaries that the call was given.
     const auto call_each = [&](Index begin, Index end, const auto& store) {
-      // Copies can stay in registers across the calls.
+      // The readers and bounds are copied, so that they can stay in registers across the calls.
       [=, &f](auto... read) {
         for (Index i = begin; i < end; ++i) {
           if constexpr (std::is_void_v<R>) {

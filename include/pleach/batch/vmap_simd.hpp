@@ -134,7 +134,8 @@ struct PackRows {
   }
 };
 
-/// Whether all that can differ between two Ts is in their leaves.
+/// Whether two Ts can differ only in their leaves: T is no static value with data, and has no
+/// member that its TreeTraits leave out.
 template <class T>
 constexpr bool shows_all_state() {
   if constexpr (kind_of<T> == Kind::static_value) {

@@ -11,7 +11,7 @@
 namespace pleach::detail {
 
 /// The class of each of n labels: its rank, from 0, among the distinct ones. Label i is the row
-/// `entry(i, 0)`, ..., `entry(i, width - 1)`, and rows are ordered as words are.
+/// `entry(i, 0)`, ..., `entry(i, width - 1)`, and rows are ordered lexicographically.
 template <class Entry>
 Indices number_labels(Index n, Index width, const Entry& entry) {
   const auto before = [&](Index i, Index j) {

@@ -23,28 +23,28 @@ inline int thread_count() {
 #endif
 }
 
-/// The reverse-mode tapes that this thread is recording. A tape belongs to its thread, so a user's
-/// function must stay here meanwhile.
+/// How many reverse-mode tapes this thread is recording. A tape belongs to its thread, so while one
+/// is open, a user's function must not be called on other threads.
 inline thread_local int open_tapes = 0;  // NOLINT(*-non-const-global-variables)
 
 /// Whether work of about this many vectorised arithmetic operations repays waking the threads.
 constexpr bool worth_threads(double operations) { return operations >= 2e5; }
 
-/// Keeps account of the time that threads save. A loop cannot end until each thread has had a
-/// core, so when other work holds the cores, a loop of microseconds waits for milliseconds. After
-/// such a loss, loops do without threads for several times as long, and for longer each time until
-/// threads have paid again.
+/// Tracks how much time threads save, and pauses their use when they lose time. A parallel loop
+/// cannot end until each thread has had a core, so on a busy machine a loop of microseconds waits
+/// for milliseconds. After such a loss, loops run serially for several times the time lost. The
+/// pause grows with each further loss, and shrinks once threads save time again.
 class ThreadLedger {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// Until when a loop that starts now should run on the caller's thread. A loop that outlasts many
-  /// time slices has little to lose.
+  /// The time until which a loop that starts now should run serially. It is at most 12 time slices
+  /// away, since a loop that lasts so long loses little by waiting for threads.
   [[nodiscard]] Clock::time_point alone_until(Clock::time_point now) const {
     return std::min(resume_, now + (12 * slice));
   }
 
-  /// Takes how much sooner a loop ended than it would have on one thread, or how much later.
+  /// Records how much sooner a loop ended than it would have on one thread; negative if later.
   void record(Clock::duration saved, Clock::time_point now) {
     balance_ = std::min(balance_ + saved, slice);
     if (balance_ == slice) pause_ /= 2;

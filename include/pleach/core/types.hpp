@@ -90,15 +90,16 @@ inline constexpr std::size_t default_memory_budget = std::size_t{1} << 30U;
 
 namespace detail {
 
-/// The first parameter of a member that only the library calls, where no other is of a type in
-/// `detail`.
+/// A tag that marks a public member as the library's own. It is the first parameter of such a
+/// member, unless another parameter's type is already in `detail`.
 struct Internal {
   explicit Internal() = default;
 };
 
 #ifdef PLEACH_COMPILED
-/// The compiled cores and their user free each other's matrices. So a program in which Eigen
-/// allocates in another way than there does not link, and the linker shows this name.
+/// The compiled cores and the program free each other's matrices, so Eigen must allocate in the
+/// same way in both. If it does not, linking fails, and the linker's message shows this function's
+/// name.
 using Allocation =
     std::integer_sequence<int, EIGEN_DEFAULT_ALIGN_BYTES, EIGEN_MALLOC_ALREADY_ALIGNED>;
 bool build_pleach_compiled_with_the_same_march_and_sanitizers(Allocation);

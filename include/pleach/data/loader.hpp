@@ -324,7 +324,7 @@ class RowStore {
   B batch_;
 };
 
-/// A row of a column-major matrix costs a cache miss for each number, so it is held transposed.
+/// A column-major matrix is held transposed, since reading a row costs a cache miss a number.
 template <class S>
 class RowStore<Matrix<S>> {
  public:

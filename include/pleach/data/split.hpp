@@ -173,7 +173,8 @@ inline std::vector<std::vector<Index>> split_rows(Index n, std::span<const Split
   const Indices shuffled = options.shuffle ? permutation(*options.shuffle, n) : Indices();
   const auto row_at = [&](Index k) { return options.shuffle ? shuffled[k] : k; };
 
-  // Classes are numbered as they turn up, so that a shuffle also varies which are rounded up.
+  // Classes are numbered in order of first appearance, so that a shuffle also varies which classes
+  // have their shares rounded up.
   std::vector<std::optional<std::size_t>> numbers(strata ? to_size(n) : 1);
   const auto number_of = [&](Index row) -> auto& { return numbers[strata ? (*strata)[row] : 0]; };
   std::vector<Index> classes;

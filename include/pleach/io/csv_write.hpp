@@ -54,7 +54,7 @@ inline bool needs_text_guard(std::string_view name) {
 
 /// Every name is quoted. Excel takes a file for UTF-8 only if it has a byte-order mark.
 inline std::string csv_header_line(const WriteCsvOptions& options) {
-  // A row of missing cells alone is no header, in whatever letter case.
+  // The reader takes no row of missing cells for a header, so such names are all marked as text.
   const bool blank =
       std::ranges::all_of(options.names, [](auto& n) { return is_missing(trim(n)); });
   std::string line;
@@ -67,8 +67,8 @@ inline std::string csv_header_line(const WriteCsvOptions& options) {
   return line;
 }
 
-/// The shortest spelling that reads back as `value`. A whole float gets .0, to show its kind, and
-/// 1,234 gets a zero, lest its comma separate thousands.
+/// Appends the shortest spelling that reads back as `value`. A whole float gets .0 to show that it
+/// is a float. 1,234 becomes 1,2340, so that its comma cannot be taken for a thousands separator.
 template <class T>
 void append_number(std::string& text, const T& value, char decimal) {
   std::array<char, 64> buffer{};

@@ -84,8 +84,8 @@ struct TransferFault {
   std::chrono::seconds retry_after{};  ///< How long the server asked to be left alone.
 };
 
-/// A fault of the server or the network is returned. One of ours, such as a full disk or a
-/// cancellation, is thrown, for no other mirror would mend it.
+/// One request. A fault of the server or the network is returned. A local one, such as a full disk
+/// or a cancellation, is thrown, since trying another mirror would not help.
 class Transfer {
  public:
   Transfer(AtomicFile& file, const DownloadOptions& options) : file_(&file), options_(&options) {
@@ -97,7 +97,7 @@ class Transfer {
   std::optional<TransferFault> run(const std::string& url) {
     std::array<char, CURL_ERROR_SIZE> message{};
     set(CURLOPT_URL, url.c_str());
-    // These bind redirects too.
+    // The allowed protocols also apply to redirects.
 #if LIBCURL_VERSION_NUM >= 0x075500
     set(CURLOPT_PROTOCOLS_STR, options_->allow_http ? "http,https" : "https");
 #else
@@ -292,7 +292,7 @@ inline std::vector<std::filesystem::path> download_mnist(const std::filesystem::
       }
       fetched.push_back(path);
     }
-    // The damaged file goes only now, and because it would hide the whole one.
+    // The damaged file would hide the whole one, so it is removed now that the latter exists.
     if (!old.empty() && old != path) remove(old, error);
     file.require(!error, "{}, and it cannot be removed: {}", *fault, error.message());
   }

@@ -76,7 +76,7 @@ Matrix<S> detail::read_any(Input& input, const ReadOptions& options) {
   const ArrayHeader header = read_array_header(input, "CSV, .npy or IDX");
   Matrix<S> all = read_array<S>(input, header);
   if (options.columns.empty() && options.exclude.empty()) return all;
-  // With no rows, the width is the header's word alone, and may be too large to list.
+  // With no rows, no data backs the header's width, which may be too large to list the columns.
   input.origin().require(all.rows() > 0 || options.exclude.empty(), "it has no rows");
   const auto columns = ColumnIndex(to_size(all.cols()), {}).choose(options, 0, input.origin());
   Matrix<S> chosen(all.rows(), std::ssize(columns));

@@ -78,7 +78,8 @@ struct HasCall {
 template <class T>
 struct CallClash : T, HasCall {};
 
-/// Whether T has an operator(), even a template or several: it then clashes with another base's.
+/// Whether T has an operator(), even a template or several overloads. If it has, the name is
+/// ambiguous in a class that derives from both T and HasCall.
 template <class T>
 constexpr bool has_call_operator() {
   if constexpr (std::is_class_v<T> && !std::is_final_v<T>) {

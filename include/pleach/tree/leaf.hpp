@@ -285,7 +285,7 @@ using Evaluated = typename Evaluation<Bare<T>>::type;
 template <class Real>
 long long whole_number(const Path& path, const Real& value) {
   using Bounds = std::numeric_limits<Real>;
-  // From here on, such errors can add up to 1, and so give another whole number.
+  // At and above this magnitude, rounding errors can add up to 1, and so give a wrong integer.
   constexpr auto limit = static_cast<Real>(1ULL << std::min(Bounds::digits - 2, 62));
   const Real nearest = std::round(value);
   const Real slack = std::min(4 * Bounds::epsilon() * std::abs(value), Real(0.125));

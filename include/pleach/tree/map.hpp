@@ -137,8 +137,9 @@ constexpr auto mapped_type() {
   }
 }
 
-/// Whether `result` is a key's seed but for rounding, and each other tree has that seed or, as a
-/// gradient does, 0. Floating point cannot hold most seeds, so this is how a key is left alone.
+/// Whether `result` equals a Key's seed but for rounding, and each other tree has the same seed or,
+/// as a gradient does, 0. Floating point cannot hold most seeds exactly, so such a result is taken
+/// to mean that the Key is unchanged.
 template <class Real, class... Seeds>
 bool is_same_seed(Real result, std::uint64_t seed, Seeds... others) {
   const auto rounded = static_cast<Real>(seed);
@@ -251,7 +252,8 @@ struct PendingLeaves : Pending<Ls>... {
 template <class Stop, class F, class T, class... Us>
 void assign_leaves(F& f, T& tree, const Us&... others) {
   require_function_first<Stop, F, T>();
-  // An integer can refuse its result, so a tree with one is written only when all results are in.
+  // Converting a result to an integer can throw, so a tree with integer leaves is written only
+  // after all results have been computed.
   using AllPending = typename CensusOf<T, Stop>::LeafTypes::template Into<PendingLeaves>;
   AllPending results;
   const auto evaluate = [&]<class L>(const Path& path, L& leaf, const auto&... rest) {

@@ -239,6 +239,12 @@ std::string key_text(const K& key, [[maybe_unused]] std::size_t position) {
   }
 }
 
+template <class T>
+concept IsMap = requires { typename T::mapped_type; };
+
+template <class T>
+concept IsOrderedMap = requires { typename T::key_compare; };
+
 /// Both kinds of map. An unordered one is sorted first, so that equal maps flatten alike.
 template <class Map>
 struct Keyed {
@@ -257,7 +263,7 @@ struct Keyed {
     View<std::remove_reference_t<decltype(*node.begin())>> view;
     view.entries.reserve(node.size());
     for (auto& entry : node) view.entries.push_back(&entry);
-    if constexpr (!requires { node.key_comp(); }) {
+    if constexpr (!IsOrderedMap<Map>) {
       std::sort(view.entries.begin(), view.entries.end(),
                 [](const auto* a, const auto* b) { return std::less<K>{}(a->first, b->first); });
     }
@@ -272,7 +278,7 @@ struct Keyed {
 
   static bool same_keys(const Map& a, const auto& b) {
     if (a.size() != b.size()) return false;
-    if constexpr (requires { a.key_comp(); }) {
+    if constexpr (IsOrderedMap<Map>) {
       return std::equal(a.begin(), a.end(), b.begin(), [less = a.key_comp()](auto& x, auto& y) {
         return !less(x.first, y.first) && !less(y.first, x.first);
       });
@@ -292,7 +298,7 @@ struct Keyed {
   template <class Like>
   static Map assemble(const Like& like, auto&& make) {
     Map node = [&] {
-      if constexpr (requires { like.key_comp(); }) {
+      if constexpr (IsOrderedMap<Like>) {
         return Map(like.key_comp());
       } else {
         return Map(like.size(), like.hash_function(), like.key_eq());

@@ -1,4 +1,4 @@
-// Where a traversal is. A path lives on the stack, and becomes text only if someone asks.
+// The path from the root to a node. It lives on the stack, and becomes text only when needed.
 #pragma once
 
 #include <pleach/core/error.hpp>

@@ -13,7 +13,7 @@ namespace pleach::detail {
 
 inline constexpr std::size_t max_fields = 64;
 
-/// What can be said about an aggregate of N fields only by spelling out N things.
+/// The operations on an aggregate of N fields that need N names or initialisers written out.
 template <std::size_t N>
 struct Arity;
 
@@ -120,7 +120,7 @@ constexpr bool takes_probes(std::index_sequence<I...> /*positions*/) {
   return requires { T{(void(I), Probe<>{})...}; };
 }
 
-/// The largest number of probes that initialise T: too few fail too, if a field has no default.
+/// The largest number of probes that initialise T. Too few also fail, if a field has no default.
 template <class T, std::size_t N = 0>
 constexpr std::size_t count_by_probes() {
   if constexpr (N > max_fields) {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -34,17 +35,8 @@ struct Fields {
   /// The children of `object`.
   template <class T>
   static auto children([[maybe_unused]] T& object) {
-    return std::tuple<decltype(child<Members>(object))...>{child<Members>(object)...};
-  }
-
- private:
-  template <auto Member, class T>
-  static decltype(auto) child(T& object) {
-    if constexpr (std::is_member_function_pointer_v<decltype(Member)>) {
-      return (object.*Member)();
-    } else {
-      return (object.*Member);
-    }
+    return std::tuple<std::invoke_result_t<decltype(Members), T&>...>{
+        std::invoke(Members, object)...};
   }
 };
 

@@ -1,5 +1,5 @@
-// The two traversals that all else is made of: `walk` visits leaves, and `build` makes a tree of
-// them. Both go through any number of trees in step, depth first, and fail where the trees differ.
+// The two basic traversals: `walk` visits the leaves, and `build` makes a new tree from them. Both
+// go through any number of trees in step, depth first, and fail where the trees differ.
 #pragma once
 
 #include <pleach/core/error.hpp>
@@ -73,12 +73,6 @@ std::string static_text(const T& value) {
 /// A record that shows only some of the leaves below it: those whose flag in `selection` is set.
 template <class T>
 concept Selective = Declared<T> && requires(const T& node) { TreeTraits<T>::selection(node); };
-
-template <class T>
-concept IsMap = requires { typename T::mapped_type; };
-
-template <class T>
-concept IsOrderedMap = requires { typename T::key_compare; };
 
 /// What a record's children are called, as "{center, radius}".
 template <class T>

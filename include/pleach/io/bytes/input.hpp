@@ -29,7 +29,8 @@ constexpr std::uint64_t little_endian(std::string_view bytes) {
   return value;
 }
 
-/// Read once, from the front. Nothing large is allocated on a header's word: see `expect`.
+/// A file that is read once, from front to back. Call `expect` before allocating what a header asks
+/// for: it checks that the file really holds that much.
 class Input {
  public:
   Input(std::string_view operation, const std::filesystem::path& path, const Limits& limits)
@@ -75,15 +76,15 @@ class Input {
   [[nodiscard]] const Origin& origin() const { return origin_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
 
-  /// The first few hundred bytes, by which a format is told.
+  /// The first few hundred bytes, from which `sniff` tells the format.
   [[nodiscard]] std::string_view head() const { return head_; }
 
-  /// Fills `out`, or fails for want of `what`.
+  /// Fills `out`. If the file ends first, the message names `what` was being read.
   void read(std::span<char> out, std::string_view what) {
     origin_.require(read_some(out) == out.size(), "it is cut short inside its {}", what);
   }
 
-  /// The next `count` bytes of a header, which may be as many as the limits allow.
+  /// The next `count` bytes of a header, read in chunks so that a false count allocates little.
   std::string header(std::uint64_t count) {
     origin_.require(count <= limits_.max_header_bytes,
                     "its header claims {} bytes, but limits.max_header_bytes is {}", count,

@@ -72,7 +72,7 @@ class AtomicFile {
     }
   }
 
-  /// Where the bytes written so far can be read back.
+  /// Flushes, and returns the temporary path, from which the bytes so far can be read back.
   const std::filesystem::path& draft() {
     check(std::fflush(file_.get()) == 0);
     return temporary_;
@@ -105,7 +105,7 @@ class AtomicFile {
     return path;
   }
 
-  /// Renaming ignores the mode of the file that it replaces, and so does `access` for root.
+  /// The mode is checked too, since renaming ignores it and `access` lets root write anything.
   [[nodiscard]] bool is_writable(std::filesystem::file_status status) const {
     using std::filesystem::perms;
     const perms writers = perms::owner_write | perms::group_write | perms::others_write;

@@ -39,8 +39,7 @@ inline bool sync_descriptor(int descriptor) { return ::fsync(descriptor) == 0 ||
 
 inline int process_id() { return ::getpid(); }
 
-/// Whether a path stands for something open, whatever its status says: here, an entry in a
-/// process's table of descriptors.
+/// Whether a path names an open descriptor, as /dev/fd/1 does, even one of a regular file.
 inline bool names_stream(const std::filesystem::path& path) {
   const std::filesystem::path folder = folder_of(path);
   return folder == "/dev/fd" ||
@@ -70,7 +69,7 @@ inline std::FILE* open_in_place(const std::filesystem::path& path) {
 
 inline bool sync_file(std::FILE* file) { return sync_descriptor(::fileno(file)); }
 
-/// A name is on the disk once its folder is. A folder that may not be read cannot be synced.
+/// Syncs the folder, which puts the file's name on the disk. An unreadable folder is skipped.
 inline bool sync_name(const std::filesystem::path& path) {
   const auto close = [](DIR* folder) { ::closedir(folder); };
   const std::unique_ptr<DIR, decltype(close)> folder(::opendir(folder_of(path).c_str()), close);

@@ -58,7 +58,7 @@ inline std::string to_utf8(std::string bytes, std::string encoding, const Origin
   for (std::size_t left = bytes.size(); left > 0;) {
     char* out = piece.data();
     std::size_t room = piece.size();
-    // Not told by errno, for on Windows iconv's may be that of another C runtime.
+    // errno is not read, since on Windows iconv may set that of another C runtime.
     const bool stuck = iconv(opened, &in, &left, &out, &room) == SIZE_MAX && out == piece.data();
     text.append(piece.data(), out);
     if (stuck) {

@@ -25,8 +25,8 @@ namespace pleach::detail {
 
 inline constexpr std::string_view no_break_space = "\xC2\xA0";
 
-/// How `write_csv` spells a NaN. pandas and NumPy read it as one, but write a missing cell in other
-/// ways, so it can stand for a value.
+/// How `write_csv` spells a NaN. pandas and NumPy read it as NaN, but never write it for a missing
+/// cell, so the reader can take it as a value.
 inline constexpr std::string_view written_nan = "-NaN";
 
 inline bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
@@ -108,7 +108,7 @@ Parsed parse_plain(std::string_view text, S& value) {
   } else {
     if (!whole) return Parsed::not_a_number;
     if (error != std::errc{}) {
-      // With a short whole part and no positive exponent, it is too small rather than too large.
+      // It is out of range: too small if its whole part is short and no exponent is positive.
       const std::size_t e = text.find_first_of("eE");
       value = 0;
       const bool tiny = text.find_first_of(".eE") < 30 && (e == text.npos || text[e + 1] == '-');
@@ -139,7 +139,7 @@ inline Grouping respell(std::string_view text, char decimal, bool spaces, std::s
   const std::string_view lead = take_digits(text);
   if (lead.empty() && text.starts_with('-')) return Grouping::invalid;
   plain.assign(sign.empty() || sign == "+" ? "" : "-").append(lead);
-  // After the other mark: an apostrophe, straight or curly, and the spaces that do not break.
+  // The separators: the other mark, a straight or curly apostrophe, and no-break or thin spaces.
   const std::string_view separator =
       text.empty() || text.front() == decimal
           ? ""
@@ -199,7 +199,7 @@ inline bool is_spreadsheet_error(std::string_view text) {
          });
 }
 
-/// Whether a cell is one of the usual ways to say that there is no value. Na is sodium.
+/// Whether a cell is a usual way to say that there is no value. "Na", the symbol of sodium, is not.
 inline bool is_missing(std::string_view text) {
   return is_spreadsheet_error(text) ||
          (text != "Na" && is_one_of(text, {"", "-", "?", "na", "n/a", "<na>", "nan", "-nan", "+nan",

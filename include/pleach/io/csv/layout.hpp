@@ -1,5 +1,5 @@
-// The plan for reading a CSV file: its header, its columns and its decimal mark. A row that could
-// be data is never passed over on a guess: it is read, or the reader asks.
+// The layout of a CSV file: its header, its columns and its decimal mark. A row that could be data
+// is never skipped on a guess: it is read, or an error names the option that settles it.
 #pragma once
 
 #include <pleach/io/csv/rows.hpp>
@@ -21,8 +21,8 @@ class CsvLayout {
   char delimiter = ',';
   CsvPlace body;                     ///< Just after the titles and the header.
   Index first_line = 0;              ///< The line of the first row of data.
-  std::size_t cells = 0;             ///< No row has a value past this many cells,
-  std::size_t width = 0;             ///< and every row has this many.
+  std::size_t cells = 0;             ///< No row may have a value past this many cells.
+  std::size_t width = 0;             ///< Every row must have at least this many cells.
   std::vector<std::size_t> spare;    ///< The empty, unnamed columns at either edge.
   std::vector<std::string> names;    ///< One for each of `width` columns, or none.
   std::vector<std::size_t> columns;  ///< Those to read.
@@ -101,9 +101,10 @@ class CsvLayout {
     return !textual[0] && is_number(row[0].substr(1));
   }
 
-  /// A # also starts labels and a spreadsheet's errors. So a line that fits the table is a comment
-  /// only if the rest is words, or the # stands before a space or a number in a column of numbers.
-  /// Before a number, that column must be one that is read, since any other may hold ids.
+  /// Whether a row is a comment. Labels and a spreadsheet's errors also start with #, so a row that
+  /// fits the table is a comment only if its other cells are words, or if it is in a column of
+  /// numbers and the # comes before a space or a number. For a number, the column must be one that
+  /// is read, since any other may hold ids such as #7.
   [[nodiscard]] bool is_comment(const CsvRow& row) const {
     if (!row.marked || options.comment || !fits(row)) return row.marked;
     if (is_spreadsheet_error(row[0])) return false;
@@ -115,8 +116,7 @@ class CsvLayout {
 
  private:
   /// The header, if any, and the index of the first row of data. The header is the last row of
-  /// words above that row, of those as wide as the table if any is. Titles above it may hold
-  /// numbers.
+  /// words above the data, preferring rows as wide as the table. Titles may hold numbers.
   [[nodiscard]] std::pair<const SampledRow*, std::size_t> find_top(const CsvSample& sample) const {
     const CsvRows rows = sample.rows;
     origin.require(!rows.empty(), "it holds only empty, skipped or comment lines");
@@ -125,7 +125,8 @@ class CsvLayout {
       auto named = std::ranges::find_if(told, [&](auto& r) { return has_wanted_name(r); });
       return {told.empty() ? nullptr : named == told.end() ? told.data() : &*named, told.size()};
     }
-    // The last of the rows with most numbers shows what data is like. The first may be a header.
+    // The typical row of data is the last of those with the most numbers. The first row ranks low,
+    // since it may be a header of numbers.
     const auto rank = [&](auto& r) { return &r == rows.data() && r.numbers > 0 ? 1 : r.numbers; };
     const SampledRow& typical = *std::ranges::max_element(rows.rbegin(), rows.rend(), {}, rank);
     if (typical.numbers == 0) {
@@ -145,7 +146,7 @@ class CsvLayout {
       const SampledRow& row = rows[i];
       const bool wide = row.extent() >= typical.extent();
       const bool misfit = misfits(row, typical);
-      // R quotes every name, and no number. pandas numbers the columns after an empty corner.
+      // R quotes every name, and no number. pandas may write an empty cell and then 0, 1, 2, ...
       const bool quoted =
           row.all_quoted() && row.extent() == row.cells.size() &&
           (row.numbers == 0 ? row.words > 0 : !typical.all_quoted() && row.commas == 0);
@@ -218,9 +219,9 @@ class CsvLayout {
     return false;
   }
 
-  /// Empty lines at the end are no rows. Nor are rows of bare delimiters there that a spreadsheet
-  /// left: beside empty columns or, unless missing cells are expected, several that end in CR or
-  /// more than ten.
+  /// Drops empty lines and rows of bare delimiters at the end that a spreadsheet left. It takes
+  /// them for such if the table is one column or has empty columns at its edge; or, unless
+  /// `missing` is set, if there are more than ten rows of delimiters, or several that end in CR.
   void drop_padding() {
     const std::size_t last = text.find_last_not_of(std::string("\r\n \t") + delimiter);
     const std::string_view tail =
@@ -246,7 +247,8 @@ class CsvLayout {
     return row.extent() == first.extent() ? row : SampledRow();
   }
 
-  /// A header of another width cannot name the columns, and may be the sign of a misread file.
+  /// Takes the names from the header. One of another width than the table gives none, and is an
+  /// error unless it is a title or the options show that the caller expects it.
   void take_names(CsvRow& header, CsvRows data) {
     const bool chosen = !options.columns.empty() || !options.exclude.empty();
     // R's write.table leaves the name of the row names out. It quotes both, unless told not to.
@@ -282,8 +284,8 @@ class CsvLayout {
                    by_name ? "" : ", or choose .columns by position");
   }
 
-  /// Rows such as 3,14 or 1 234.5 are two cells, unless each could be one number and something
-  /// hints at one column: one name (x, or Weight, kg), a row of one cell, or a spelling like 1,05.
+  /// Fails if rows such as 3,14 or 1 234.5 may be one column: each reads as one number, and there
+  /// is a single name (x, or Weight, kg), a row of one cell, or a spelling like 1,05.
   void require_two_columns(const CsvRow* top, CsvRows data) const {
     const bool phrase =
         top != nullptr && (*top)[0].size() > 2 && top->text.find(", ") == (*top)[0].size();
@@ -307,8 +309,9 @@ class CsvLayout {
     }
   }
 
-  /// The first cell that is a number with only one of the two marks decides for the whole file.
-  /// Without one, 1,234 is a doubt, and so is 1.234 in a column with 980 between semicolons.
+  /// Finds the decimal mark. The first cell that is a number with only one of the two marks decides
+  /// for the whole file. If there is no such cell, 1,234 is an error, and so is 1.234 in a column
+  /// that also has integers, in a file delimited by semicolons.
   void find_decimal() {
     const auto has = [&](char c) { return text.find(c, body.offset) != text.npos; };
     if (delimiter == ',' ? !has('"') : !has(',') && (delimiter != ';' || !has('.'))) return;

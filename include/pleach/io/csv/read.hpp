@@ -24,8 +24,8 @@ template <class S = double>
 
 namespace detail {
 
-/// Turns the rows of a file into numbers by its layout, or says where and why it cannot. The first
-/// advice of each message is for the likeliest cause.
+/// Turns the rows of a file into numbers by its layout, or says where and why it cannot. Each
+/// message suggests the remedy for the likeliest cause first.
 class CsvReader : CsvLayout {
  public:
   using CsvLayout::CsvLayout;
@@ -91,7 +91,7 @@ class CsvReader : CsvLayout {
   template <class S>
   [[nodiscard]] Block<S> read_block(CsvPlace from, CsvPlace to) const {
     Block<S> block;
-    // Each cell takes a character, so a file of empty lines cannot ask for much.
+    // A cell and its delimiter take two bytes, so a file of empty lines reserves little.
     block.values.reserve(std::min(columns.size() * to_size(to.line - from.line + 1),
                                   ((to.offset - from.offset) / 2) + 1));
     CsvScanner scanner = scan(from, to);
@@ -117,7 +117,7 @@ class CsvReader : CsvLayout {
   /// Whether a line is a row of the table. One that is neither that, a comment nor empty fails.
   bool is_data(CsvRow& row) const {
     if (row.cells.size() <= 1 && row[0].empty() && trim(row.text).empty()) {
-      row.cells.resize(1);  // It is how a spreadsheet writes a missing cell of a single column.
+      row.cells.resize(1);  // In a file of one column, an empty line is a missing cell.
       return cells == 1 && delimiter != ' ' && row.start.line >= gaps_from;
     }
     if (row.marked && is_comment(row)) return false;
@@ -183,7 +183,8 @@ class CsvReader : CsvLayout {
     return is_one_of(row[0].substr(0, row[0].find(':')), {"total", "totals", "grand total", "sum"});
   }
 
-  /// A column of text is best left out, and so is a row of words or sums; `remedy` is for the rest.
+  /// Fails at a cell, and suggests both `remedy` and skipping the row. For a column of text, the
+  /// remedy is to exclude it. For a row of words or sums, skipping is suggested first.
   [[noreturn]] void refuse(const CsvRow& row, std::size_t j, std::string_view fault,
                            std::string remedy) const {
     std::string list;

@@ -68,8 +68,9 @@ inline Index count_line_ends(std::string_view text) {
   return count;
 }
 
-/// Never fails: a quote that does not enclose a whole cell is an ordinary character. So a file can
-/// be tried with each delimiter, and a broken cell is reported later, as a cell.
+/// Splits text into rows of cells. It never fails: a quote that does not enclose a whole cell is an
+/// ordinary character. So a file can be tried with each delimiter, and a broken cell is reported
+/// later, when it is read as a number.
 class CsvScanner {
  public:
   /// A run of spaces is one delimiter, unless a row needs each space to reach `width` cells, or
@@ -104,7 +105,8 @@ class CsvScanner {
     split(row, text, spaces_);
     const std::size_t mark = marker_.empty() ? text.npos : row.text.find(marker_);
     const std::string_view before = mark == text.npos ? "" : trim(row.text.substr(0, mark));
-    // Above its row names pandas writes an empty cell, so a first line " #a b" is a header.
+    // pandas starts a header with an empty cell above the row names, so in a first line " #a b" the
+    // # begins a name, not a comment.
     const bool name = spaces_ && row.start.offset == 0 && mark == 1 && row[0] != marker_;
     row.marked = mark != text.npos && before.empty() && (mark == 0 || !row[0].empty()) &&
                  (!name || options_->comment);
@@ -119,7 +121,7 @@ class CsvScanner {
     }
   }
 
-  /// Whether a marker stands apart after a number, as in `1, 2  # checked`.
+  /// Whether a marker follows a number and has space on both sides, as in `1, 2  # checked`.
   [[nodiscard]] bool is_remark(std::string_view before, std::string_view rest) const {
     const bool padded =
         before.ends_with(' ') || (before.ends_with('\t') && spaces_ == is_stop('\t'));
@@ -185,8 +187,9 @@ struct CsvSample {
   std::vector<SampledRow> rows{};  ///< Without comments and empty rows.
   SampledRow comment{};            ///< The last one above the rows.
 
-  /// A row of numbers counts twice as much as one that has some; a row that is not cut shows
-  /// nothing of the delimiter, unless the file has a `lone` column. A quoted header is proof.
+  /// How well the delimiter fits. A row of only numbers counts twice as much as one with words too.
+  /// A row without the delimiter counts only if `lone`, that is, if this delimiter stands in for a
+  /// file of one column. A header whose cells are all quoted outweighs the rest.
   [[nodiscard]] std::size_t score(bool lone) const {
     std::size_t sum = 0;
     for (const SampledRow& row : rows) {
@@ -206,7 +209,7 @@ inline bool has_loose_marker(const CsvRow& row) {
 
 inline constexpr std::size_t sampled_rows = 64;
 
-/// Reads until it has seen that many rows with numbers, or fewer if they are long.
+/// The rows from `start` on, until `sampled_rows` of them have numbers, or fewer if they are long.
 inline CsvSample sample_rows(std::string_view text, char delimiter, std::size_t width,
                              const ReadOptions& options, CsvPlace start) {
   CsvSample sample{delimiter, start};
@@ -257,8 +260,9 @@ inline CsvSample best_sample(std::string_view text, const ReadOptions& options) 
     best_score = std::max(best_score, score);
   }
   if (best.delimiter != ' ') return best;
-  // pandas writes one space between cells, so two enclose an empty cell. That shows where it makes
-  // uneven rows even, or where the header alone starts with a space, above the row names.
+  // pandas writes one space between cells, so two spaces enclose an empty cell. That reading is
+  // chosen if it gives all rows one width, and either runs of spaces do not, or only the header
+  // starts with a space, above the row names.
   CsvSample single = with(' ', SIZE_MAX);
   const auto& rows = single.rows;
   const bool indexed = rows.size() > 1 && rows[0][0].empty() && !rows[1][0].empty() &&
@@ -310,10 +314,10 @@ inline bool stands_apart(CsvRows rows) {
   return rows[0].numbers > 1;
 }
 
-/// Whether a first row of integers may name the columns: it stands apart, or is a numbering whose
-/// count does not run on. Data often starts with 0 or 0,1, so those pass if a column mixes integers
-/// and fractions, which in pandas none does, or if all are integers and a later row starts with 0,
-/// 1 or 2.
+/// Whether a first row of integers may name the columns: it stands apart, or is a numbering such as
+/// 0,1,2 that the next row does not continue. But data often starts with 0 or 0,1. So those count
+/// as data if a column below mixes integers and fractions, which pandas never writes, or if all
+/// cells are integers and a later row starts with 0, 1 or 2.
 inline bool may_name_columns(CsvRows rows) {
   if (rows.size() > 2 && stands_apart(rows)) return true;
   const SampledRow& first = rows[0];

@@ -65,8 +65,7 @@ template <class T>
   detail::Input input("list_tensors", path, limits);
   std::vector<TensorInfo> tensors;
   for (detail::StoredTensor& tensor : detail::read_tensor_index(input).tensors) {
-    if (tensor.dtype_name == "C64")
-      tensor.array.shape.pop_back();  // The reader's axis, not the file's.
+    if (tensor.dtype_name == "C64") tensor.array.shape.pop_back();  // parse_tensor added that axis.
     tensors.push_back(
         {std::move(tensor.name), std::move(tensor.dtype_name), std::move(tensor.array.shape)});
   }
@@ -209,7 +208,7 @@ class TensorLoader {
       return restore<ChildAt<T, At>>(Path(path, step_to<T>(children, at)), child_at(children, at));
     });
     if constexpr (is_instance<T, Stacked>) {
-      // Its size is no child, so an empty one would hide the rows that its columns have taken.
+      // A Stacked's size is not loaded, so an empty one would hide the rows read into its columns.
       if (like.empty()) Columns::require_size(path, node, 0);
     }
     return node;

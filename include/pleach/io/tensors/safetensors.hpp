@@ -43,8 +43,8 @@ struct TensorIndex {
   Metadata metadata;
 };
 
-/// Parses the header once its depth is known to be safe, and refuses a name that is given twice,
-/// of which a parser would keep one silently.
+/// Parses the header once its depth is known to be safe. It counts the top-level names, since the
+/// parser would silently keep one of two that are equal.
 inline nlohmann::json parse_tensor_json(const std::string& text, const Input& input) {
   std::size_t names = 0;
   int depth = 0;

@@ -85,7 +85,7 @@ template <class T>
 concept StoredCollection = kind_of<T> == Kind::collection && !is_std_array<T> &&
                            (CensusOf<T>::LeafTypes::size > 0 || has_static_data<T>);
 
-/// What a node is inside. In a Part, the selection says which leaves there are.
+/// What encloses a node. Inside a Part, only the selected leaves are saved.
 enum class Inside : std::uint8_t { tree, part, static_value };
 
 /// What a tensor stands for. Text is static too, and may have any length.
@@ -147,8 +147,9 @@ std::string outline_name(const Path& path) {
   return path.text() + (is_instance<T, std::optional> ? "?" : "");
 }
 
-/// The keys that tensors' names show for a T at `path`, in a file with no outline. A map of leaves
-/// takes all the rest of a name as its key, and a vector ends at the first gap in its numbers.
+/// The keys of a T at `path`, guessed from the tensors' names, for a file with no outline. A map of
+/// leaves takes all the rest of a name as its key, and a vector ends at the first gap in its
+/// numbers.
 template <class T>
 ChildKeys keys_shown(const std::string& path, const std::set<std::string_view>& names) {
   using Child = typename Collection<T>::Child;
@@ -171,7 +172,7 @@ ChildKeys keys_shown(const std::string& path, const std::set<std::string_view>& 
   return keys;
 }
 
-/// The key that `key_text` spells so, if K is a string, an integer or an enum.
+/// The inverse of `key_text`, if K is a string, an integer or an enum.
 template <class K>
 std::optional<K> parse_key([[maybe_unused]] const std::string& text) {
   if constexpr (std::is_same_v<K, std::string>) {

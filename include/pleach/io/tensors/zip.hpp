@@ -216,7 +216,7 @@ class ZipWriter {
     const zip_int64_t index = zip_file_add(archive_.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     check(index >= 0);
-    // zlib's usual level, for libzip's is the slowest; and a fixed date, so the bytes repeat.
+    // zlib's default level is faster than libzip's. A fixed date makes the bytes repeatable.
     constexpr zip_uint32_t level = 6;
     constexpr zip_uint16_t new_year_1980 = 0x21;
     check(zip_set_file_compression(archive_.get(), to_size(index),
