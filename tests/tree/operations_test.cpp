@@ -144,6 +144,8 @@ TEST_CASE("tree_transpose swaps two levels", "[tree]") {
   CHECK(columns == std::tuple{std::vector{1, 2}, std::vector{0.5, 1.5}});
   CHECK(pl::tree_transpose(columns) == rows);
   CHECK(std::get<0>(pl::tree_transpose(Rows{})).empty());
+  const std::pair halves{std::vector{1}, std::vector{0.5}};
+  CHECK(pl::tree_transpose(halves)[0] == std::pair{1, 0.5});
 
   std::map<std::string, std::vector<int>> series{{"a", {1, 2}}, {"b", {3, 4}}};
   CHECK(pl::tree_transpose(series)[1] == std::map<std::string, int>{{"a", 2}, {"b", 4}});

@@ -233,14 +233,13 @@ concept Container = kind_of<T> == Kind::collection || TupleOrPair<T>;
 
 /// The Container like T whose child at each place has the Type `child(at)`, as a Type.
 template <class T, class Child>
-constexpr auto with_children(Child /*child*/) {
+constexpr auto with_children([[maybe_unused]] Child child) {
   if constexpr (kind_of<T> == Kind::collection) {
-    return Type<typename Collection<T>::template With<
-        typename std::invoke_result_t<Child, std::size_t>::type>>{};
+    return Type<
+        typename Collection<T>::template With<typename decltype(child(std::size_t{}))::type>>{};
   } else {
-    return with_positions<std::tuple_size_v<T>>([]<class... At>(At... /*at*/) {
-      return Type<
-          typename Record<T>::template With<typename std::invoke_result_t<Child, At>::type...>>{};
+    return with_positions<std::tuple_size_v<T>>([&](auto... at) {
+      return Type<typename Record<T>::template With<typename decltype(child(at))::type...>>{};
     });
   }
 }
