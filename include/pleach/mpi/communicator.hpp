@@ -62,7 +62,7 @@ class Communicator {
             operation);
     require(comm != MPI_COMM_NULL, "{}: the communicator is MPI_COMM_NULL", operation);
     check_mpi(MPI_Query_thread(&level_), "MPI_Query_thread");
-    require_fit_thread(operation);
+    require_mpi_thread(operation);
     comm_ = Duplicates::make(comm);
     check_mpi(MPI_Comm_rank(get(), &rank_), "MPI_Comm_rank");
     check_mpi(MPI_Comm_size(get(), &size_), "MPI_Comm_size");
@@ -72,12 +72,12 @@ class Communicator {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
-  /// The rank this many places on round the ring, or back.
+  /// The rank `distance` places further round the ring. The distance may be negative.
   [[nodiscard]] int rank_at(int distance) const { return (rank_ + size_ + distance) % size_; }
 
   [[nodiscard]] MPI_Comm get() const {
     require(running(), "mpi: a sharded object was used after MPI_Finalize");
-    require_fit_thread("mpi");
+    require_mpi_thread("mpi");
     return *comm_;
   }
 
@@ -168,7 +168,8 @@ class Communicator {
     }
   }
 
-  /// A matrix of which each rank has `height` rows, or an error on all.
+  /// Returns this rank's rows of a matrix. Fails on all ranks unless each has its own `height`, and
+  /// all have the same width.
   template <class S>
   [[nodiscard]] Matrix<S> checked_rows(std::string_view operation, std::string_view name,
                                        Matrix<S> mine, Index height) const {
@@ -181,7 +182,7 @@ class Communicator {
   }
 
  private:
-  /// The number of columns of a matrix that is sharded by rows. A rank with no rows has no say.
+  /// The number of columns of a matrix that is sharded by rows. Ranks with no rows are ignored.
   [[nodiscard]] Index common_cols(std::string_view operation, std::string_view name, Index rows,
                                   Index cols) const {
     const std::vector<Index> all = gather<Index>(rows > 0 ? cols : -1);
@@ -194,8 +195,8 @@ class Communicator {
     return *first;
   }
 
-  /// A thread that may not call MPI cannot tell the other ranks either.
-  void require_fit_thread(std::string_view operation) const {
+  /// Fails if this thread may not call MPI. Only this rank throws, as it cannot tell the others.
+  void require_mpi_thread(std::string_view operation) const {
     int is_main = 1;
     if (level_ < MPI_THREAD_SERIALIZED) MPI_Is_thread_main(&is_main);
     require(is_main != 0,

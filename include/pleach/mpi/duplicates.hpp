@@ -51,8 +51,8 @@ inline bool comes_second(MPI_Comm inter) {
   return theirs != MPI_UNDEFINED && theirs < mine;
 }
 
-/// Both groups as one. MPI orders them as it likes unless each group agrees on its place, so a
-/// first merge carries each leader's word to its group.
+/// Merges an intercommunicator's groups. MPI orders them as it likes unless all members of a group
+/// ask for the same place, so a first merge tells each group what its leader's `comes_second` is.
 inline MPI_Comm merged(MPI_Comm inter) {
   MPI_Comm both = MPI_COMM_NULL;
   check_mpi(MPI_Intercomm_merge(inter, 0, &both), "MPI_Intercomm_merge");
@@ -63,17 +63,17 @@ inline MPI_Comm merged(MPI_Comm inter) {
   check_mpi(MPI_Comm_rank(both, &rank), "MPI_Comm_rank");
   check_mpi(MPI_Comm_rank(inter, &rank_in_group), "MPI_Comm_rank");
   const int second = comes_second(inter) ? 1 : 0;
-  std::vector<int> words(to_size(size));
-  check_mpi(MPI_Allgather(&second, 1, MPI_INT, words.data(), 1, MPI_INT, both), "MPI_Allgather");
+  std::vector<int> answers(to_size(size));
+  check_mpi(MPI_Allgather(&second, 1, MPI_INT, answers.data(), 1, MPI_INT, both), "MPI_Allgather");
   check_mpi(MPI_Comm_free(&both), "MPI_Comm_free");
-  check_mpi(MPI_Intercomm_merge(inter, words[to_size(rank - rank_in_group)], &both),
+  check_mpi(MPI_Intercomm_merge(inter, answers[to_size(rank - rank_in_group)], &both),
             "MPI_Intercomm_merge");
   return both;
 }
 
 /// MPI_Comm_free is collective, and a destructor cannot be: ranks drop their objects in any order
-/// and on any thread. So dropping a duplicate only marks it. The next that is made for the same
-/// ranks frees those that all have dropped, and MPI_Finalize takes the rest.
+/// and on any thread. So dropping a duplicate only marks it. Making the next one for the same ranks
+/// frees those that all have dropped, and MPI_Finalize frees the rest.
 class Duplicates {
  public:
   /// Collective.
@@ -84,7 +84,7 @@ class Duplicates {
     if (two_groups == 0) check_mpi(MPI_Comm_dup(user, &comm), "MPI_Comm_dup");
     check_mpi(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     auto handle = std::make_shared<const MPI_Comm>(comm);
-    all().sweep_and_add(handle);
+    all().add_and_free_dropped(handle);
     return handle;
   }
 
@@ -99,7 +99,7 @@ class Duplicates {
     MPI_Comm comm;
     std::uint64_t id;  // From the counter of its rank 0.
     std::weak_ptr<const MPI_Comm> users;
-    bool claimed = false;  // By a sweep on some thread of rank 0.
+    bool claimed = false;  // Some thread of rank 0 is trying to free it.
   };
 
   static Duplicates& all() {
@@ -107,29 +107,24 @@ class Duplicates {
     return duplicates;
   }
 
-  /// The entry of this id that is for the ranks of `comm` and has been dropped, if there is one.
-  std::list<Entry>::iterator dropped(MPI_Comm comm, std::uint64_t id) {
-    return std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-      return entry.id == id && is_spent(entry, comm);
-    });
-  }
-
-  static bool is_spent(const Entry& entry, MPI_Comm comm) {
+  /// Whether an entry has been dropped here, and is for the same ranks as `comm`.
+  static bool is_dropped(const Entry& entry, MPI_Comm comm) {
     if (!entry.users.expired()) return false;
     int likeness = MPI_UNEQUAL;
     check_mpi(MPI_Comm_compare(entry.comm, comm, &likeness), "MPI_Comm_compare");
     return likeness == MPI_CONGRUENT;
   }
 
+  /// Records a new duplicate, and frees those of the same ranks that all have dropped.
   /// The lock is never held while waiting for another rank.
-  void sweep_and_add(const std::shared_ptr<const MPI_Comm>& handle) {
+  void add_and_free_dropped(const std::shared_ptr<const MPI_Comm>& handle) {
     MPI_Comm comm = *handle;
     int rank = 0;
     check_mpi(MPI_Comm_rank(comm, &rank), "MPI_Comm_rank");
     std::vector<std::uint64_t> ids;  // Those that rank 0 has dropped, and then the new one's.
     std::unique_lock lock(mutex_);
     for (Entry& entry : entries_) {
-      if (rank != 0 || entry.claimed || !is_spent(entry, comm)) continue;
+      if (rank != 0 || entry.claimed || !is_dropped(entry, comm)) continue;
       entry.claimed = true;
       ids.push_back(entry.id);
     }
@@ -146,7 +141,9 @@ class Duplicates {
     ids.pop_back();
     for (const std::uint64_t id : ids) {
       lock.lock();
-      const auto entry = dropped(comm, id);
+      const auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& other) {
+        return other.id == id && is_dropped(other, comm);
+      });
       const bool here = entry != entries_.end();
       lock.unlock();
       int everywhere = here ? 1 : 0;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <pleach/core/error.hpp>
-#include <pleach/core/finite.hpp>
 #include <pleach/core/index_list.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
@@ -42,7 +41,7 @@ class KernelMatrix {
                const Matrix<S>* x2)
       : comm_("mpi::kernel_matrix", comm),
         down_(comm_, "mpi::kernel_matrix", x2 ? "x1" : "x", std::move(x1)),
-        across_(x2 ? Points(comm_, "mpi::kernel_matrix", "x2", *x2) : down_),
+        across_(x2 ? detail::ShardedPoints<S>(comm_, "mpi::kernel_matrix", "x2", *x2) : down_),
         own_(checked_own(kernel, x2 == nullptr)) {
     const Local one = pleach::kernel_matrix(kernel, Matrix<S>(Matrix<S>::Zero(1, down_.dim())));
     per_row_point_ = one.rows();
@@ -93,7 +92,7 @@ class KernelMatrix {
     return with_own(own_.with_memory_budget(bytes));
   }
 
-  /// A callback that hears of the columns done. If it cancels, all ranks do.
+  /// The same matrix, which reports the columns done to `progress`. A cancellation stops all ranks.
   [[nodiscard]] KernelMatrix with_progress(const ProgressCallback& progress) const {
     KernelMatrix view = *this;
     view.progress_ = progress;
@@ -128,7 +127,7 @@ class KernelMatrix {
     }
     const Matrix<S> chosen = across_.gather(comm_, points);
     return comm_.together([&] {
-      Matrix<S> columns = facing(chosen).take_cols(shown).dense();
+      Matrix<S> columns = block_against(chosen).take_cols(shown).dense();
       const Vector<S> added = noise();
       for (Index j = 0; j < list.size(); ++j) {
         const Index i = list[j] - first_row();
@@ -146,7 +145,7 @@ class KernelMatrix {
         [&] { detail::require_fits<S>("stored", rows(), total_cols(), memory_budget()); });
     KernelMatrix result = *this;
     std::vector<Local> blocks;
-    go_round("stored", nullptr, [&](const Local& block, const Matrix<S>&, bool own) {
+    for_each_block("stored", nullptr, [&](const Local& block, const Matrix<S>&, bool own) {
       (own ? result.own_ : blocks.emplace_back(block)) = block.stored().with_progress({});
       return detail::Parcel();
     });
@@ -185,7 +184,6 @@ class KernelMatrix {
 
  private:
   using Local = pleach::KernelMatrix<K, S>;
-  using Points = detail::ShardedPoints<S>;
   using Visit = std::function<detail::Parcel(const Local& block, const Matrix<S>& V, bool own)>;
 
   [[nodiscard]] Local checked_own(const K& kernel, bool symmetric) const {
@@ -204,8 +202,8 @@ class KernelMatrix {
     return view;
   }
 
-  /// This rank's rows, in the columns of these points.
-  [[nodiscard]] Local facing(const Matrix<S>& points) const {
+  /// The kernel between this rank's row points and these column points.
+  [[nodiscard]] Local block_against(const Matrix<S>& points) const {
     const Local block = transposed_
                             ? pleach::kernel_matrix(kernel(), points, *down_.mine).transpose()
                             : pleach::kernel_matrix(kernel(), *down_.mine, points);
@@ -213,8 +211,9 @@ class KernelMatrix {
   }
 
   /// Visits this rank's rows a block of columns at a time, with the block's rows of V, if any.
-  void go_round(std::string_view operation, const Matrix<S>* V, const Visit& visit,
-                std::function<void(const detail::RingBlock&, detail::Parcel&)> reply = {}) const {
+  void for_each_block(
+      std::string_view operation, const Matrix<S>* V, const Visit& visit,
+      std::function<void(const detail::RingBlock&, detail::Parcel&)> reply = {}) const {
     Index done = 0;
     const auto use = [&](const Local& block, const Matrix<S>& weights, bool own,
                          const ProgressCallback& poll) {
@@ -243,15 +242,15 @@ class KernelMatrix {
     const auto away = [&](const detail::RingBlock& /*block*/, detail::Parcel& parcel,
                           const ProgressCallback& poll) {
       const Matrix<S> weights = V ? parcel.take<Matrix<S>>() : nothing;
-      return use(stored_ ? (*stored_)[seen++] : facing(parcel.take<Matrix<S>>()), weights, false,
-                 poll);
+      return use(stored_ ? (*stored_)[seen++] : block_against(parcel.take<Matrix<S>>()), weights,
+                 false, poll);
     };
     detail::go_round(comm_, across_.shards, {pack, at_home, away, std::move(reply)});
   }
 
   [[nodiscard]] Matrix<S> product(const Matrix<S>& V) const {
     Matrix<double> sum = Matrix<double>::Zero(rows(), V.cols());
-    go_round("product", &V, [&](const Local& block, const Matrix<S>& weights, bool /*own*/) {
+    for_each_block("product", &V, [&](const Local& block, const Matrix<S>& weights, bool /*own*/) {
       sum += (block * weights).template cast<double>();
       return detail::Parcel();
     });
@@ -277,20 +276,20 @@ class KernelMatrix {
       if (parts.x2 && !own) answer.put(share.x2);
       return answer;
     };
-    go_round("quad_form_derivative", &V, visit,
-             [&](const detail::RingBlock& block, detail::Parcel& answer) {
-               by_x2.middleRows(block.first, block.count) +=
-                   answer.take<Matrix<S>>().template cast<double>();
-             });
+    for_each_block("quad_form_derivative", &V, visit,
+                   [&](const detail::RingBlock& block, detail::Parcel& answer) {
+                     by_x2.middleRows(block.first, block.count) +=
+                         answer.take<Matrix<S>>().template cast<double>();
+                   });
     return {unravel(kernel(), detail::summed(sharding(), std::move(by_kernel))),
             parts.x1 ? Matrix<S>(by_x1.cast<S>()) : Matrix<S>(),
             parts.x2 ? Matrix<S>(by_x2.cast<S>()) : Matrix<S>()};
   }
 
   detail::Communicator comm_;
-  Points down_;    // The points of the rows.
-  Points across_;  // Those of the columns.
-  Local own_;      // This rank's rows in its own columns, with all of the noise.
+  detail::ShardedPoints<S> down_;    // The points of the rows.
+  detail::ShardedPoints<S> across_;  // Those of the columns.
+  Local own_;                        // This rank's diagonal block, which has all of its noise.
   Index per_row_point_ = 1;
   Index per_col_point_ = 1;
   bool transposed_ = false;

@@ -40,7 +40,7 @@ class Parcel {
   }
 
  private:
-  /// One description of each type serves both ways: const values are written, and others are read.
+  /// Writes a const value, and reads any other, so that each type is described once.
   template <class T>
   void transfer([[maybe_unused]] T& value) {
     using Plain = std::remove_const_t<T>;
@@ -48,14 +48,14 @@ class Parcel {
     if constexpr (std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) {
       copy(std::span(&value, 1));
     } else if constexpr (Dense<Plain>) {
-      [[maybe_unused]] const Index rows = shared<reading>(value.rows());
-      [[maybe_unused]] const Index cols = shared<reading>(value.cols());
+      [[maybe_unused]] const Index rows = header<reading>(value.rows());
+      [[maybe_unused]] const Index cols = header<reading>(value.cols());
       if constexpr (reading) value.resize(rows, cols);
       copy(std::span(value.data(), to_size(value.size())));
     } else if constexpr (is_instance<Plain, std::vector> || std::is_same_v<Plain, std::string>) {
       using Element = typename Plain::value_type;
       if constexpr (reading) value.clear();
-      for (std::size_t k = 0, size = shared<reading>(value.size()); k < size; ++k) {
+      for (std::size_t k = 0, size = header<reading>(value.size()); k < size; ++k) {
         if constexpr (reading) {
           value.push_back(take<Element>());
         } else {
@@ -63,7 +63,7 @@ class Parcel {
         }
       }
     } else if constexpr (is_instance<Plain, std::optional>) {
-      const bool present = shared<reading>(value.has_value());
+      const bool present = header<reading>(value.has_value());
       if constexpr (reading) value = present ? Plain(std::in_place) : Plain();
       if (present) transfer(*value);
     } else if constexpr (is_instance<Plain, Stacked> && reading) {
@@ -82,9 +82,9 @@ class Parcel {
     }
   }
 
-  /// The writer's `value`, on both sides.
+  /// Writes a size or a flag and returns it, or when reading returns the one that was written.
   template <bool Reading, class T>
-  T shared(T value) {
+  T header(T value) {
     copy(std::span<std::conditional_t<Reading, T, const T>>(&value, 1));
     return value;
   }

@@ -15,9 +15,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <type_traits>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace pleach::detail {
@@ -39,11 +37,11 @@ inline Shards in_proportion(Index count, const Shards& like) {
   return shards;
 }
 
-/// What a block of targets has of a plan.
+/// One block of a plan's columns.
 struct PlanBlock {
   Index first = 0;         ///< The number of its first target.
-  Eigen::MatrixXd values;  ///< Those that came with its targets.
-  Eigen::VectorXd share;   ///< Of each row's mass.
+  Eigen::MatrixXd values;  ///< Its targets' rows of the values given to `pass`.
+  Eigen::VectorXd share;   ///< The share of each row's mass that lies in this block.
 };
 
 /// The PlanGeometry of a sharded plan.
@@ -58,27 +56,18 @@ class ShardedPlanRows : public ManyProcesses {
   [[nodiscard]] const ShardedCost<S>& cost() const { return cost_; }
   [[nodiscard]] const TransportSolution& solution() const { return solution_; }
 
-  /// A pass of `visit(rows, block)`, where `rows` is the SoftmaxRows of that block alone.
+  /// As `ShardedCost::pass`, with `visit(rows, block)` for the SoftmaxRows of each block alone.
   template <class Visit>
   void pass(const Eigen::MatrixXd& values, const Visit& visit,
             const typename ShardedCost<S>::Reply& reply = {}) const {
     Eigen::MatrixXd mine(values.rows(), values.cols() + 1);
     mine.leftCols(values.cols()) = values;
     mine.col(values.cols()) = solution_.col_offsets;
-    const auto on_block = [&](const auto& costs, Index first, const Eigen::MatrixXd& theirs) {
+    const auto on_block = [&](const auto& cost, Index first, const Eigen::MatrixXd& theirs) {
       const Eigen::VectorXd offsets = theirs.col(values.cols());
-      const auto on_rows = [&](const auto& cost) -> Eigen::MatrixXd {
-        const PlanBlock block{first, theirs.leftCols(values.cols()), shares(cost, offsets)};
-        const Eigen::VectorXd mass = solution_.row_mass.cwiseProduct(block.share);
-        const SoftmaxRows rows(cost, offsets, solution_.epsilon, mass);
-        if constexpr (std::is_void_v<decltype(visit(rows, block))>) {
-          visit(rows, block);
-          return {};
-        } else {
-          return visit(rows, block);
-        }
-      };
-      return std::visit(on_rows, costs);
+      const PlanBlock block{first, theirs.leftCols(values.cols()), shares(cost, offsets)};
+      const Eigen::VectorXd mass = solution_.row_mass.cwiseProduct(block.share);
+      return visit(SoftmaxRows(cost, offsets, solution_.epsilon, mass), block);
     };
     cost_.pass(mine, on_block, reply);
   }
@@ -131,20 +120,19 @@ class ShardedPlanRows : public ManyProcesses {
   }
 
  private:
-  /// One trip gives each whole row's soft-min and its mean cost.
+  /// Finds each whole row's soft-min and its mean cost, in one pass round the ring.
   void measure_rows() {
     softmins_ = Eigen::VectorXd::Constant(cost_.rows(), forbidden<double>);
     Eigen::VectorXd means = Eigen::VectorXd::Zero(cost_.rows());
-    const auto on_block = [&](const auto& costs, Index /*first*/, const Eigen::MatrixXd& h) {
-      std::visit([&](const auto& cost) { take_in(cost, h, means); }, costs);
-      return Eigen::MatrixXd();
-    };
-    cost_.pass(solution_.col_offsets, on_block);
+    cost_.pass(solution_.col_offsets, [&](const auto& cost, Index, const Eigen::MatrixXd& h) {
+      this->add_block(cost, h, means);
+    });
     own_cost_ = means.dot(solution_.row_mass);
   }
 
+  /// Updates `softmins_` and the rows' mean costs with a block whose offsets are h.
   template <class W>
-  void take_in(const CostRows<W>& cost, const Eigen::VectorXd& h, Eigen::VectorXd& means) {
+  void add_block(const CostRows<W>& cost, const Eigen::VectorXd& h, Eigen::VectorXd& means) {
     const double epsilon = solution_.epsilon;
     const Vector<W> offsets = padded_offsets<W>(h, cost.width());
     StripLoop<W>(cost.layout())(cost.entry_cost() + 16, [&](const Strip& strip, W* room) {
@@ -177,8 +165,8 @@ class ShardedPlanRows : public ManyProcesses {
     return share;
   }
 
-  /// Each block takes its share off a draw's quantile, until that falls within one. If rounding
-  /// leaves some over, the last block that had a share keeps the draw.
+  /// The column at each quantile in `left`. Blocks subtract their shares from a quantile until it
+  /// falls within one. If rounding leaves some over, the last block with a share is taken.
   [[nodiscard]] Indices draw_cols(const Indices& rows, std::vector<double> left) const {
     Indices cols(rows.size());
     pass(cost_.no_values(), [&](const auto& plan, const PlanBlock& block) {
@@ -201,8 +189,8 @@ class ShardedPlanRows : public ManyProcesses {
 
   ShardedCost<S> cost_;
   TransportSolution solution_;
-  Eigen::VectorXd softmins_;  // Of each whole row, where it comes in blocks.
-  double own_cost_ = 0;       // Of this rank's rows, likewise.
+  Eigen::VectorXd softmins_;  // Of each whole row. Unused if the targets are gathered.
+  double own_cost_ = 0;       // <P, C> over this rank's rows. Likewise.
 };
 
 }  // namespace pleach::detail

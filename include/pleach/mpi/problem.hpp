@@ -62,7 +62,7 @@ inline void check_options(const Communicator& comm, std::string_view operation,
                  options.warm_start ? 1.0 : 0.0, options.accelerate ? 1.0 : 0.0});
 }
 
-/// This rank's share of one side. A rank with no rows has no say in what the side is like.
+/// This rank's share of one side. A rank with no rows need not pass weights or labels.
 template <class S>
 struct ShardedCloud {
   ShardedPoints<S> points;
@@ -93,24 +93,19 @@ struct ShardedCloud {
   }
 };
 
-/// What `Problem` is to one process.
+/// The sharded counterpart of `Problem`.
 template <class S>
 struct ShardedProblem {
-  Communicator comm;
-  std::string_view operation;
   ShardedCloud<S> source;
   ShardedCloud<S> target;
   std::optional<Classes> classes;  ///< Numbered alike on all ranks.
 
-  ShardedProblem(const Communicator& ranks, std::string_view name, const Clouds<S>& mine,
+  ShardedProblem(const Communicator& comm, std::string_view operation, const Clouds<S>& mine,
                  const SinkhornOptions& options)
-      : comm(ranks),
-        operation(name),
-        source(comm, operation, "source", mine[0]),
-        target(comm, operation, "target", mine[1]) {
+      : source(comm, operation, "source", mine[0]), target(comm, operation, "target", mine[1]) {
     require_labels_on_both(operation, source.labels.has_value(), target.labels.has_value());
     if (!source.labels) return;
-    classes = shared_classes(*source.labels, *target.labels);
+    classes = shared_classes(comm, operation, *source.labels, *target.labels);
     share_masses(
         ManyProcesses(comm), operation, *classes,
         {{{*source.labels, source.weights, softness_of(options)[0] > 0, false},
@@ -118,8 +113,9 @@ struct ShardedProblem {
   }
 
  private:
-  /// Each rank shows the others one label of each of its classes.
-  [[nodiscard]] Classes shared_classes(const Eigen::MatrixXd& x, const Eigen::MatrixXd& y) const {
+  /// Each rank sends the others one label of each of its classes.
+  static Classes shared_classes(const Communicator& comm, std::string_view operation,
+                                const Eigen::MatrixXd& x, const Eigen::MatrixXd& y) {
     Classes own = comm.together([&] { return number_classes(operation, x, y); });
     Eigen::MatrixXd distinct(own.count, x.cols());
     for (Index i = 0; i < x.rows(); ++i) distinct.row(own.source[i]) = x.row(i);

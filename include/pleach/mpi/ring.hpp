@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -41,7 +42,7 @@ class Shift {
     });
   }
 
-  /// Most MPI libraries move a long message only while they are being called.
+  /// Lets the transfer advance: most MPI libraries move a long message only during their calls.
   void poll() {
     if (done_ == 0) {
       check_mpi(MPI_Testall(count(), requests_.data(), &done_, MPI_STATUSES_IGNORE), "MPI_Testall");
@@ -61,7 +62,7 @@ class Shift {
   int done_ = 0;
 };
 
-/// Keeps the first exception of a rank that must go on communicating.
+/// Runs steps and keeps their first exception, so that the rank can go on communicating.
 struct Attempts {
   std::exception_ptr error{};
 
@@ -94,14 +95,12 @@ struct Shards {
   std::vector<Index> counts;
 
   [[nodiscard]] Index first(int rank) const {
-    Index sum = 0;
-    for (int r = 0; r < rank; ++r) sum += counts[to_size(r)];
-    return sum;
+    return std::accumulate(counts.begin(), counts.begin() + rank, Index{0});
   }
   [[nodiscard]] Index total() const { return first(static_cast<int>(counts.size())); }
   [[nodiscard]] Index largest() const { return *std::max_element(counts.begin(), counts.end()); }
 
-  /// Those of `rank` among the rows of all.
+  /// The rows of `all` that belong to `rank`.
   template <class T>
   [[nodiscard]] Matrix<T> rows_of(int rank, const Matrix<T>& all) const {
     return all.middleRows(first(rank), counts[to_size(rank)]);

@@ -11,12 +11,10 @@
 #include <pleach/ot/entropic/geometry.hpp>
 #include <pleach/ot/problem/cost_rows.hpp>
 #include <pleach/pairwise/points.hpp>
-#include <pleach/pairwise/softmin.hpp>
 #include <pleach/pairwise/strips.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <functional>
 #include <optional>
 #include <thread>
@@ -26,30 +24,28 @@
 
 namespace pleach::detail {
 
-/// The soft-min over two sets of terms, from that over each.
+/// The soft-min over the union of two sets of terms, whose own soft-mins are a and b.
 inline double softmin_of(double a, double b, double epsilon) {
   const double gap = std::abs(a - b);
   return std::min(a, b) - (gap < 40 * epsilon ? epsilon * std::log1p(std::exp(-gap / epsilon)) : 0);
 }
 
-/// The other ranks' targets come round the ring in each `pass`. If all of them fit in half of the
-/// memory budget they come once and stay, as one block, so that a pass sees whole rows.
+/// If all the targets fit in half of the memory budget, every rank gathers them once, as one block,
+/// and a `pass` sees whole rows. Otherwise they go round the ring in each pass, a block at a time.
 template <class S>
 class ShardedCost {
  public:
   /// The cost between this rank's sources and a block of targets.
   using Rows = Refinable<CostRows, S>;
-  /// Takes a block, the number of its first target, and its targets' values. It may return an
-  /// answer, with a row for each of those targets.
-  using Visit = std::function<Eigen::MatrixXd(const Rows&, Index first, const Eigen::MatrixXd&)>;
   /// Takes some rank's answer for this rank's targets from `first` on.
   using Reply = std::function<void(Index first, const Eigen::MatrixXd&)>;
 
-  /// Against all targets. It is empty unless they stay and this rank has sources.
+  /// The cost against all targets. It is empty unless they are gathered and this rank has sources.
   std::optional<Rows> whole;
 
-  ShardedCost(const ShardedProblem<S>& problem, ErasedCost<S> cost, const SinkhornOptions& options)
-      : comm_(problem.comm),
+  ShardedCost(const Communicator& comm, const ShardedProblem<S>& problem, ErasedCost<S> cost,
+              const SinkhornOptions& options)
+      : comm_(comm),
         sources_(*problem.source.points.mine),
         source_shards_(problem.source.points.shards),
         targets_(problem.target.points),
@@ -58,7 +54,7 @@ class ShardedCost {
         gathered_(2 * gathered_bytes() <=
                   comm_.reduced(static_cast<double>(options.memory_budget), MPI_MIN)),
         allowance_(options, rows(), targets_.mine->rows(), gathered_ ? gathered_bytes() : 0) {
-    // The threads' share of a target that stays has just been counted as taken.
+    // `gathered_bytes` includes the threads' rows and sums, which belong to the scratch memory.
     if (gathered_ && comm_.size() > 1) allowance_.scratch += bytes_of<double>(cols(), 176);
     gather();
   }
@@ -69,7 +65,7 @@ class ShardedCost {
   [[nodiscard]] Index rows() const { return sources_.size(); }
   [[nodiscard]] Index cols() const { return targets_.shards.total(); }
 
-  /// Whether the targets stay. It is the same on all ranks.
+  /// Whether every rank holds all the targets. It is the same on all ranks.
   [[nodiscard]] bool gathered() const { return gathered_; }
   [[nodiscard]] const Allowance& allowance() const { return allowance_; }
   [[nodiscard]] bool wide() const { return wide_; }
@@ -80,23 +76,29 @@ class ShardedCost {
     gather();
   }
 
-  /// Visits each block that is not empty. `mine` has the values of this rank's targets.
-  void pass(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply = {}) const {
-    if (!gathered_) return circulate(mine, visit, reply);
-    const Shards& shards = targets_.shards;
-    const Eigen::MatrixXd all = shards.join(comm_, mine);
-    const Eigen::MatrixXd answer =
-        comm_.together([&] { return whole ? visit(*whole, 0, all) : Eigen::MatrixXd(); });
-    if (!reply) return;
-    exchange_parcels(
-        comm_, [&](int to) { return whole ? Parcel::of(shards.rows_of(to, answer)) : Parcel(); },
-        [&](int /*from*/, Parcel& parcel) { reply(0, parcel.take<Eigen::MatrixXd>()); });
+  /// Calls `visit(cost, first, values)` on each block of targets that is not empty. `first` numbers
+  /// its first target, and `values` are its rows of its owner's `mine`. If `visit` returns a matrix
+  /// with a row for each target, the owner's `reply` receives it.
+  template <class OnBlock>
+  void pass(const Eigen::MatrixXd& mine, const OnBlock& visit, const Reply& reply = {}) const {
+    const Visit on_rows = [&](const Rows& rows, Index first, const Eigen::MatrixXd& values) {
+      const auto call = [&](const auto& cost) -> Eigen::MatrixXd {
+        if constexpr (std::is_void_v<decltype(visit(cost, first, values))>) {
+          visit(cost, first, values);
+          return {};
+        } else {
+          return visit(cost, first, values);
+        }
+      };
+      return std::visit(call, rows);
+    };
+    return gathered_ ? pass_gathered(mine, on_rows, reply) : pass_round_ring(mine, on_rows, reply);
   }
 
-  /// Shows all ranks each block of sources at once. `visit(block, rows)` may communicate. It gets
-  /// the cost against this rank's targets, or none if there are none or `attempt` has failed.
+  /// Broadcasts each block of sources in turn. `visit(block, rows)` may communicate. It gets the
+  /// block's cost against this rank's targets, or none if there are none or `attempt` has failed.
   template <class OnBlock>
-  void show_sources(Attempts& attempt, const OnBlock& visit) const {
+  void broadcast_sources(Attempts& attempt, const OnBlock& visit) const {
     std::optional<Points<S>> targets;
     if (targets_.mine->rows() > 0) attempt([&] { targets.emplace(*targets_.mine); });
     for (int owner = 0; owner < comm_.size(); ++owner) {
@@ -122,45 +124,15 @@ class ShardedCost {
     }
   }
 
-  [[nodiscard]] Eigen::VectorXd softmin_rows(const Eigen::VectorXd& h, double epsilon) const {
-    Eigen::VectorXd softmins = Eigen::VectorXd::Constant(rows(), forbidden<double>);
-    pass(h, [&](const Rows& block, Index /*first*/, const Eigen::MatrixXd& offsets) {
-      const Eigen::VectorXd part = std::visit(
-          [&](const auto& cost) { return detail::softmin_rows(cost, offsets, epsilon); }, block);
-      for (Index i = 0; i < rows(); ++i) softmins[i] = softmin_of(softmins[i], part[i], epsilon);
-      return Eigen::MatrixXd();
-    });
-    return softmins;
-  }
-
-  /// The soft-min of each of this rank's targets, where `visit` gives that over a rank's sources.
-  [[nodiscard]] Eigen::VectorXd merged_softmins(const Eigen::MatrixXd& mine, double epsilon,
-                                                const Visit& visit) const {
-    Eigen::VectorXd softmins = Eigen::VectorXd::Constant(mine.rows(), forbidden<double>);
-    pass(mine, visit, [&](Index first, const Eigen::MatrixXd& part) {
-      for (Index j = 0; j < part.rows(); ++j) {
-        softmins[first + j] = softmin_of(softmins[first + j], part(j, 0), epsilon);
-      }
-    });
-    return softmins;
-  }
-
-  [[nodiscard]] Eigen::VectorXd softmin_cols(const Eigen::VectorXd& h, double epsilon) const {
-    const auto over_mine = [&](const auto& cost) { return detail::softmin_cols(cost, h, epsilon); };
-    return merged_softmins(
-        no_values(), epsilon,
-        [&](const Rows& block, Index /*first*/, const Eigen::MatrixXd& /*none*/) {
-          return std::visit(over_mine, block);
-        });
-  }
-
   /// For a pass that needs nothing of the targets but their points.
   [[nodiscard]] Eigen::MatrixXd no_values() const {
     return Eigen::MatrixXd::Zero(targets_.mine->rows(), 0);
   }
 
  private:
-  /// A target that stays takes two copies of its point, and its part of the threads' rows and sums.
+  using Visit = std::function<Eigen::MatrixXd(const Rows&, Index first, const Eigen::MatrixXd&)>;
+
+  /// A gathered target takes two copies of its point, and its part of the threads' rows and sums.
   [[nodiscard]] double gathered_bytes() const {
     return comm_.size() == 1
                ? 0
@@ -192,6 +164,17 @@ class ShardedCost {
     });
   }
 
+  void pass_gathered(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply) const {
+    const Shards& shards = targets_.shards;
+    const Eigen::MatrixXd all = shards.join(comm_, mine);
+    const Eigen::MatrixXd answer =
+        comm_.together([&] { return whole ? visit(*whole, 0, all) : Eigen::MatrixXd(); });
+    if (!reply) return;
+    exchange_parcels(
+        comm_, [&](int to) { return whole ? Parcel::of(shards.rows_of(to, answer)) : Parcel(); },
+        [&](int /*from*/, Parcel& parcel) { reply(0, parcel.take<Eigen::MatrixXd>()); });
+  }
+
   /// The same rows, which call `poll` whenever this thread computes a strip of them.
   template <class W>
   static CostRows<W> polling(const CostRows<W>& cost, const ProgressCallback& poll) {
@@ -200,7 +183,7 @@ class ShardedCost {
     });
   }
 
-  void circulate(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply) const {
+  void pass_round_ring(const Eigen::MatrixXd& mine, const Visit& visit, const Reply& reply) const {
     const auto pack = [&](const RingBlock& block) {
       Parcel parcel = Parcel::of<Matrix<S>>(targets_.mine->middleRows(block.first, block.count));
       parcel.put(target_classes(block.first, block.count));

@@ -1,15 +1,20 @@
-// One rank's share of a set of points.
+// One rank's share of a set of points or of a batch, and the way to the rows of other ranks.
 #pragma once
 
+#include <pleach/batch/batch.hpp>
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/mpi/communicator.hpp>
+#include <pleach/mpi/parcel.hpp>
 #include <pleach/mpi/ring.hpp>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <numeric>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace pleach::detail {
 
@@ -32,7 +37,7 @@ struct ShardedPoints {
 
   [[nodiscard]] Index dim() const { return mine->cols(); }
 
-  /// A few points from any rank, on every rank.
+  /// The listed points, on every rank. All must pass the same short list.
   [[nodiscard]] Matrix<S> gather(const Communicator& comm, const Indices& list) const {
     Matrix<double> points = Matrix<double>::Zero(list.size(), dim());
     for (Index j = 0; j < list.size(); ++j) {
@@ -43,5 +48,42 @@ struct ShardedPoints {
     return points.cast<S>();
   }
 };
+
+/// `take` from a batch of which each rank has a shard. Each rank asks for its own list of rows.
+template <class B>
+OwnedBatch<B> fetch(const Communicator& comm, const B& mine, const Shards& shards,
+                    const Indices& wanted) {
+  std::vector<Index> ends(shards.counts.size());
+  std::partial_sum(shards.counts.begin(), shards.counts.end(), ends.begin());
+  std::vector<std::vector<Index>> asked(ends.size());   // Of each rank, among its own rows.
+  std::vector<std::vector<Index>> places(ends.size());  // Where those go in the result.
+  for (Index k = 0; k < wanted.size(); ++k) {
+    const auto owner =
+        to_size(std::upper_bound(ends.begin(), ends.end(), wanted[k]) - ends.begin());
+    asked[owner].push_back(wanted[k] - (ends[owner] - shards.counts[owner]));
+    places[owner].push_back(k);
+  }
+  std::vector<std::vector<Index>> owed(ends.size());
+  exchange_parcels(
+      comm, [&](int to) { return Parcel::of(asked[to_size(to)]); },
+      [&](int from, Parcel& parcel) { owed[to_size(from)] = parcel.take<std::vector<Index>>(); });
+
+  std::vector<OwnedBatch<B>> parts;
+  Indices order(wanted.size());
+  Index arrived = 0;
+  exchange_parcels(
+      comm,
+      [&](int to) {
+        const std::vector<Index>& rows = owed[to_size(to)];
+        return rows.empty() ? Parcel() : Parcel::of(pleach::take(mine, rows));
+      },
+      [&](int from, Parcel& parcel) {
+        parts.push_back(parcel.take<OwnedBatch<B>>());
+        for (const Index k : places[to_size(from)]) order[k] = arrived++;
+      });
+  return comm.together([&] {
+    return parts.empty() ? pleach::take(mine, order) : pleach::take(pleach::concat(parts), order);
+  });
+}
 
 }  // namespace pleach::detail

@@ -1,4 +1,5 @@
-// Both half-steps of Sinkhorn with one exponential per entry, where a rank has part of each row.
+// One Sinkhorn iteration with one exponential per entry, where no rank can hold all the targets.
+// Each rank keeps its own targets, and all take the same panel of sources at a time.
 //
 // A rank builds K(i, j) = exp((h[j] - C(i, j) - peak[i]) / epsilon) for a panel of sources and its
 // own targets, and sums the rows. The panel waits in the cache while the ranks join those sums, and
@@ -8,9 +9,15 @@
 
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/mpi/communicator.hpp>
+#include <pleach/mpi/ring.hpp>
+#include <pleach/mpi/sharded_cost.hpp>
+#include <pleach/ot/entropic/geometry.hpp>
 #include <pleach/pairwise/memory.hpp>
 #include <pleach/pairwise/rows.hpp>
 #include <pleach/pairwise/strips.hpp>
+
+#include <mpi.h>
 
 #include <algorithm>
 #include <cmath>
@@ -19,6 +26,7 @@
 #include <optional>
 #include <span>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 namespace pleach::detail {
@@ -85,7 +93,7 @@ class PanelKernel {
       z[i] = counts ? std::clamp((offset + peaks_[i]) / epsilon_, no_mass, 600.0) : no_mass;
       ++i;
     }
-    std::vector<std::optional<double>> drains;  // Before each unit.
+    std::vector<std::optional<double>> drains;  // The scale of a drain before each unit, if any.
     for (Index top = 0; top < count; top += shape_.unit) {
       drains.push_back(level_off({z.data() + top, to_size(std::min(shape_.unit, count - top))}));
     }
@@ -106,7 +114,8 @@ class PanelKernel {
     });
   }
 
-  /// Once all `rows` sources have been added. As in GibbsKernel, a starved column's is understated.
+  /// The columns' soft-mins, once all `rows` sources have been added. As in GibbsKernel, that of a
+  /// column with next to no mass is understated.
   [[nodiscard]] Eigen::VectorXd column_softmins(Index rows) {
     drain_into(part_.data(), std::exp(level_ - lift), width_, sums_.data());
     const double floor = std::max(static_cast<double>(rows) * std::exp(top_ - depth),
@@ -146,7 +155,7 @@ class PanelKernel {
   Index cols_;
   Index width_;
   Vector<W> rounded_;  // h, as W holds it.
-  Vector<W> v_;        // What that rounding took from each column.
+  Vector<W> v_;        // exp((h - rounded_) / epsilon).
   Vector<W> part_;     // The sums over `gathered_rows_` rows, in units of exp(level_ - lift).
   Eigen::VectorXd sums_;
   std::shared_ptr<W> kernel_;
@@ -155,5 +164,69 @@ class PanelKernel {
   double level_ = no_mass;
   double top_ = no_mass;  // The largest log u.
 };
+
+/// With panels, a rank's work grows with its targets, and on the ring with its sources. The ring
+/// takes three passes, so it is quicker only if the targets are shared out far less evenly.
+template <class S>
+bool panels_pay(const ShardedCost<S>& cost) {
+  return entry_count(cost.sources().total(), cost.targets().shards.largest()) <=
+         3 * entry_count(cost.sources().largest(), cost.cols());
+}
+
+/// All ranks get the same shape. A panel is taller with more threads, or more ranks to wait for.
+template <class W, class S>
+PanelShape panel_shape(const ShardedCost<S>& cost) {
+  const StripLayout widest{.cols = cost.targets().shards.largest()};
+  const Index unit = std::min(widest.tall_rows<W>(cost.targets().dim() / 2), mpi_limits.unit_rows);
+  const double fit = (cost.allowance().scratch / bytes_of<W>(unit, widest.width())) - 1;
+  const double wanted = std::max(thread_count(), cost.comm().size() / 2);
+  const double units = cost.comm().reduced(std::clamp(fit, 1.0, wanted), MPI_MIN);
+  return {unit, static_cast<Index>(units)};
+}
+
+/// Turns each rank's soft-mins of some rows into those over all ranks.
+inline void join_softmins(const Communicator& comm, std::span<double> values, double epsilon) {
+  std::vector<double> least(values.begin(), values.end());
+  comm.reduce(least, MPI_MIN);
+  for (auto low = least.begin(); double& value : values) {
+    const double gap = value - *low++;
+    value = gap < 40 * epsilon ? std::exp(-gap / epsilon) : 0;
+  }
+  comm.reduce(values);
+  for (auto low = least.begin(); double& value : values) {
+    value = has_partner(-*low) ? *low - (epsilon * std::log(value)) : forbidden<double>;
+    ++low;
+  }
+}
+
+/// `half_steps` in the scalar W. If the cost throws on one rank, all ranks throw at the end.
+template <class W, class S>
+Eigen::VectorXd panel_steps(const ShardedCost<S>& cost, const Eigen::VectorXd& h, double epsilon,
+                            const Respond& respond) {
+  const Communicator& comm = cost.comm();
+  const PanelShape shape = panel_shape<W>(cost);
+  std::optional<PanelKernel<W>> kernel;  // Empty on a rank with no targets.
+  Attempts attempt;
+  const auto with_kernel = [&](const auto& step) {
+    if (kernel && !attempt.error) attempt([&] { step(*kernel); });
+  };
+  if (h.size() > 0) attempt([&] { kernel.emplace(h, epsilon, shape); });
+
+  std::vector<double> values;
+  cost.broadcast_sources(attempt, [&](const RingBlock& block, const auto& rows) {
+    for (Index top = 0; top < block.count; top += shape.rows()) {
+      values.assign(to_size(std::min(shape.rows(), block.count - top)), forbidden<double>);
+      with_kernel([&](auto& panel) { panel.build(std::get<CostRows<W>>(*rows), top, values); });
+      join_softmins(comm, values, epsilon);
+      if (comm.rank() == block.owner) attempt([&] { respond(block.first + top, values); });
+      comm.broadcast<double>(values, block.owner);
+      with_kernel([&](auto& panel) { panel.add(values); });
+    }
+  });
+  Eigen::VectorXd softmins;
+  with_kernel([&](auto& panel) { softmins = panel.column_softmins(cost.sources().total()); });
+  comm.agree(attempt.error);
+  return softmins;
+}
 
 }  // namespace pleach::detail
