@@ -46,7 +46,7 @@ struct CostPair {
   }
 };
 
-/// Whose soft-mins a pass takes.
+/// Whether a pass reduces each row or each column.
 enum class Lines : std::uint8_t { rows, cols };
 
 /// Both sides of a problem in the scalar W. Without labels, all points are of class 0.
@@ -102,13 +102,13 @@ class DeviceCost {
     });
   }
 
-  /// Of each row, over the columns whose offset h is 0.
+  /// The moments of each row's costs, over the columns whose offset h is 0.
   template <class Device>
-  std::vector<RowMoments> moments(Passes<Device>& passes, const Eigen::VectorXd& h) const {
+  std::vector<RowSurvey> survey(Passes<Device>& passes, const Eigen::VectorXd& h) const {
     return visit([&]<class W>(const Sides<W>& sides) {
       return passes.reduce(CostPair<Cost, W>{cost_, false}, sides.x, sides.y,
                            padded_offsets<W>(h, h.size()),
-                           Moments<W>{static_cast<W>(largest_cost<W>)});
+                           SurveyCosts<W>{static_cast<W>(largest_cost<W>)});
     });
   }
 

@@ -1,5 +1,4 @@
-// The geometry of a problem whose points are on a device. The loop and its vectors stay on the
-// host.
+// The geometries of a problem and a plan on a device. The loop and its vectors stay on the host.
 #pragma once
 
 #include <pleach/core/types.hpp>
@@ -7,6 +6,7 @@
 #include <pleach/cuda/pass.hpp>
 #include <pleach/cuda/reductions.hpp>
 #include <pleach/ot/entropic/geometry.hpp>
+#include <pleach/ot/entropic/sampling.hpp>
 #include <pleach/ot/problem/costs.hpp>
 #include <pleach/ot/problem/problem.hpp>
 #include <pleach/pairwise/rows.hpp>
@@ -27,7 +27,7 @@ class DeviceGeometry : public OneProcess {
       : problem_(problem),
         passes_(Device(problem.operation())),
         cost_(passes_.device(), problem, cost) {
-    // 1 - cos cancels for points of nearly one direction, which the loop would not notice.
+    // In float, 1 - cos cancels for nearly parallel points, and the loop would not notice.
     if constexpr (std::is_same_v<Cost, Cosine>) {
       if (!in_double()) widen();
     }
@@ -42,7 +42,7 @@ class DeviceGeometry : public OneProcess {
     for (Index j = 0; j < b.size(); ++j) present[j] = b[j] > 0 ? 0 : -forbidden<double>;
     CostSurvey result;
     Index i = 0;
-    for (const RowMoments& row : cost_.moments(passes_, present)) {
+    for (const RowSurvey& row : cost_.survey(passes_, present)) {
       if (row.misfit >= 0) {
         if (in_double()) check_cost_entry(problem_.operation(), i, row.misfit, row.misfit_cost);
         result.moments.merge({1, 0, 0, largest_cost<S>});
@@ -66,7 +66,7 @@ class DeviceGeometry : public OneProcess {
   [[nodiscard]] const DeviceCost<Cost, S>& cost() const { return cost_; }
 
  private:
-  /// Minus the peak of each line, less `smoothing` times the logarithm of its sum.
+  /// Each line's soft-min if `smoothing` is epsilon, and its minimum if that is 0.
   Eigen::VectorXd minima(Lines lines, const Eigen::VectorXd& h, double epsilon, double smoothing) {
     const std::vector<SoftmaxSummary> summaries = cost_.softmax(passes_, lines, h, epsilon);
     Eigen::VectorXd result(std::ssize(summaries));
@@ -79,6 +79,23 @@ class DeviceGeometry : public OneProcess {
   const Problem<S>& problem_;
   Passes<Device> passes_;
   DeviceCost<Cost, S> cost_;
+};
+
+/// The PlanGeometry of a plan on a device. It draws the pairs that the CPU does, but for rounding.
+template <class Cost, class S, class Device>
+struct DevicePlan : OneProcess {
+  const Device& device;
+  const DeviceCost<Cost, S>& cost;
+  const TransportSolution& solved;
+
+  [[nodiscard]] const TransportSolution& solution() const { return solved; }
+
+  [[nodiscard]] Pairs complete(const Draws& draws) const {
+    Passes<Device> passes(device);
+    const std::vector<Index> cols =
+        cost.quantiles(passes, solved.col_offsets, solved.epsilon, draws.rows, draws.shares.data());
+    return {draws.rows, Eigen::Map<const Indices>(cols.data(), draws.rows.size())};
+  }
 };
 
 }  // namespace pleach::detail::gpu

@@ -1,8 +1,8 @@
 // The two jobs that a device runs. Together they reduce each row of a matrix that is never stored.
 //
 // In Fold, a thread owns a row, and its block owns a slice of the columns, whose points pass
-// through shared memory a tile at a time. Merge then joins each row's slices, in order. No thread
-// writes where another does, so there are no atomics, and every run gives the same bits.
+// through shared memory a tile at a time. MergeSlices then joins each row's slices, in order. No
+// thread writes where another does, so there are no atomics, and every run gives the same bits.
 //
 // An entry is `pair(x, y)`, for two PointViews. A reduction is as reductions.hpp describes.
 #pragma once
@@ -170,7 +170,7 @@ struct Fold {
 
 /// Joins each task's states into its result.
 template <class Reduction>
-struct Merge {
+struct MergeSlices {
   struct Shared {};
   struct Thread {};
 

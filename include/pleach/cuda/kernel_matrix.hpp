@@ -4,8 +4,8 @@
 #include <pleach/core/error.hpp>
 #include <pleach/core/index_list.hpp>
 #include <pleach/core/types.hpp>
-#include <pleach/cuda/bind_kernel.hpp>
 #include <pleach/cuda/device.hpp>
+#include <pleach/cuda/kernel_tree.hpp>
 #include <pleach/cuda/pass.hpp>
 #include <pleach/cuda/reductions.hpp>
 #include <pleach/kernel.hpp>
@@ -16,10 +16,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <numeric>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace pleach::cuda {
 
@@ -38,9 +36,10 @@ class KernelMatrix {
       : host_(x2 != nullptr ? pleach::kernel_matrix(kernel, x1, *x2)
                             : pleach::kernel_matrix(kernel, x1)),
         device_("cuda::kernel_matrix"),
-        tree_(detail::gpu::bind_kernel<S>(kernel, all_columns(x1), features)),
-        down_(std::make_shared<const Side>(device_, features.of(x1))),
-        across_(x2 != nullptr ? std::make_shared<const Side>(device_, features.of(*x2)) : down_) {
+        tree_(detail::gpu::kernel_tree<S>(kernel, x1.cols(), features)),
+        down_(std::make_shared<const PointSet>(device_, features.of(x1))),
+        across_(x2 != nullptr ? std::make_shared<const PointSet>(device_, features.of(*x2))
+                              : down_) {
     weights_.assign(device_, features.weights<S>());
   }
 
@@ -110,7 +109,7 @@ class KernelMatrix {
                       cols());
     }
     Matrix<S> result(rows(), list.size());
-    // A few columns are the product of the identity with the matrix of their points alone.
+    // A batch of columns is k(rows' points, their points) times the identity.
     for (Index first = 0; first < list.size(); first += batch) {
       const Index count = std::min<Index>(batch, list.size() - first);
       Matrix<S> chosen(count, across_->features.cols());
@@ -125,7 +124,7 @@ class KernelMatrix {
   }
 
  private:
-  using Tree = decltype(detail::gpu::bind_kernel<S>(std::declval<K>(), {},
+  using Tree = decltype(detail::gpu::kernel_tree<S>(std::declval<K>(), {},
                                                     std::declval<detail::gpu::Features&>()));
   using Passes = detail::gpu::Passes<Device>;
   using Pool = detail::gpu::PassPool<Device>;
@@ -135,19 +134,13 @@ class KernelMatrix {
   static constexpr int batch = 8;
 
   /// The features of the rows or of the columns, in both memories.
-  struct Side {
+  struct PointSet {
     Matrix<S> features;
     Points points;
 
-    Side(const Device& device, Matrix<S> of_points)
+    PointSet(const Device& device, Matrix<S> of_points)
         : features(std::move(of_points)), points(device, features) {}
   };
-
-  static std::vector<Index> all_columns(const Matrix<S>& x) {
-    std::vector<Index> columns(detail::to_size(x.cols()));
-    std::iota(columns.begin(), columns.end(), Index{0});
-    return columns;
-  }
 
   [[nodiscard]] KernelMatrix with_noise_of(pleach::KernelMatrix<K, S> host) const {
     KernelMatrix view = *this;
@@ -186,8 +179,8 @@ class KernelMatrix {
   Device device_;
   Tree tree_;
   detail::gpu::Buffer weights_;
-  std::shared_ptr<const Side> down_;
-  std::shared_ptr<const Side> across_;
+  std::shared_ptr<const PointSet> down_;
+  std::shared_ptr<const PointSet> across_;
   std::shared_ptr<const Vector<S>> noise_;  // Null if there is none.
   std::shared_ptr<Pool> pool_ = std::make_shared<Pool>();
 };
@@ -210,8 +203,8 @@ template <class Device = detail::gpu::Runtime, class K, Dense X1, Dense X2>
 
 }  // namespace pleach::cuda
 
-/// The solvers' dense algebra stays on the CPU, where an operation is far dearer than in a product.
-/// Saying so keeps the preconditioner small.
+/// The solvers' dense algebra runs on the CPU, where an operation costs far more than one in a
+/// product on the GPU. The solvers weigh that cost, and so keep the preconditioner small.
 template <class K, class S, class Device>
 inline constexpr pleach::detail::DenseAlgebra<S>
     pleach::detail::algebra_of<pleach::cuda::KernelMatrix<K, S, Device>>{

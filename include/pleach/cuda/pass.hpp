@@ -4,13 +4,13 @@
 #include <pleach/core/types.hpp>
 #include <pleach/cuda/device.hpp>
 #include <pleach/cuda/jobs.hpp>
-#include <pleach/cuda/pace.hpp>
 
 #include <Eigen/Core>
 
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace pleach::detail::gpu {
@@ -19,17 +19,11 @@ namespace pleach::detail::gpu {
 template <class S>
 class DevicePoints {
  public:
+  /// They go in `room` if that is large enough, and then last only until it is next used.
   template <class Device>
-  DevicePoints(const Device& device, const Matrix<S>& x) : size_(x.rows()), dim_(x.cols()) {
+  DevicePoints(const Device& device, const Matrix<S>& x, Buffer room = {})
+      : buffer_(std::move(room)), size_(x.rows()), dim_(x.cols()) {
     buffer_.assign(device, x);
-  }
-
-  /// The same in `room`, until that is next used.
-  template <class Device>
-  DevicePoints(const Device& device, const Matrix<S>& x, Buffer& room)
-      : size_(x.rows()), dim_(x.cols()) {
-    room.assign(device, x);
-    buffer_ = room;
   }
 
   [[nodiscard]] Index size() const { return size_; }
@@ -51,6 +45,37 @@ inline Index slice_size(Index tasks, Index cols) {
   return std::max(round_up(ceil_div(cols, slices), block_size), shortest);
 }
 
+/// Runs all `blocks` of a Fold. A GPU that drives a display has a watchdog, which kills a launch
+/// that lasts about two seconds, and the process can then never use that GPU again.
+///
+/// Under a watchdog the first launch is short on any GPU, and each later one is sized by the time
+/// of the last, since a user's function may cost anything. Windows are whole tiles and a row's
+/// state is carried between them, so the cuts change no bit.
+template <class Device, class Job>
+void launch_paced(const Device& device, Job job, Index blocks) {
+  const double budget = device.watched_operations();
+  if (budget == 0) return device.launch(job, blocks);
+
+  constexpr double aim_seconds = 0.05;
+  constexpr double most_growth = 8;
+  constexpr Index filling_blocks = 64;  // Fewer than this take about as long.
+  const Index tile = job.tile_points();
+  const double tile_operations = entry_count(block_size, tile) * (job.in.dim + Job::extras + 32);
+  const auto group = static_cast<Index>(std::max(budget / tile_operations, 1.0));
+  const auto all_tiles = static_cast<double>(ceil_div(job.slice_size, tile));
+  for (Index first = 0; first < blocks; first += group) {
+    const Index count = std::min(group, blocks - first);
+    double tiles =
+        static_cast<double>(group) / static_cast<double>(std::max(count, filling_blocks));
+    for (Index from = 0; from < job.slice_size; from = job.window.end) {
+      tiles = std::clamp(tiles, 1.0, all_tiles);
+      job.window = {first, from, from + (static_cast<Index>(tiles) * tile)};
+      const double seconds = device.timed_launch(job, count);
+      tiles *= aim_seconds / std::max(seconds, aim_seconds / most_growth);
+    }
+  }
+}
+
 /// Runs passes, one at a time, and keeps their memory so that an iteration allocates none.
 template <class Device>
 class Passes {
@@ -59,9 +84,10 @@ class Passes {
 
   [[nodiscard]] const Device& device() const { return device_; }
 
-  /// Points that last until the next call.
+  /// Uploads points to memory that the next call uses again.
   template <class S>
   DevicePoints<S> stage(const Matrix<S>& x) {
+    staged_.reserve<S>(device_, x.size());
     return {device_, x, staged_};
   }
 
@@ -91,7 +117,7 @@ class Passes {
 
     fold<Reduction::repeated ? most_in_registers : 0>(in, pair, reduction, slice, states,
                                                       blocks_down * slices);
-    device_.launch(Merge<Reduction>{reduction, tasks, slices, states, merged}, blocks_down);
+    device_.launch(MergeSlices<Reduction>{reduction, tasks, slices, states, merged}, blocks_down);
     std::vector<Result> results(to_size(tasks));
     device_.download(results.data(), merged, results.size() * sizeof(Result));
     return results;
@@ -105,9 +131,8 @@ class Passes {
   void fold(const Operands<S>& in, const Pair& pair, const Reduction& reduction, Index slice,
             typename Reduction::State* states, Index blocks) const {
     if constexpr (Dim > 0) {
-      if (in.dim != Dim) {
-        return fold < Dim == 2 ? 0 : Dim - 1 > (in, pair, reduction, slice, states, blocks);
-      }
+      constexpr int next = Dim == 2 ? 0 : Dim - 1;
+      if (in.dim != Dim) return fold<next>(in, pair, reduction, slice, states, blocks);
     }
     const Fold<S, Pair, Reduction, Dim> job{in, pair, reduction, slice, states, {0, 0, slice}};
     launch_paced(device_, job, blocks);

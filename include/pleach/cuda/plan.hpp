@@ -5,39 +5,15 @@
 #include <pleach/core/types.hpp>
 #include <pleach/cuda/cost.hpp>
 #include <pleach/cuda/device.hpp>
+#include <pleach/cuda/geometry.hpp>
 #include <pleach/cuda/pass.hpp>
-#include <pleach/ot/entropic/geometry.hpp>
 #include <pleach/ot/entropic/plan.hpp>
 #include <pleach/ot/entropic/sampling.hpp>
 #include <pleach/ot/problem/problem.hpp>
 
-#include <Eigen/Core>
-
 #include <cstddef>
 #include <optional>
 #include <utility>
-#include <vector>
-
-namespace pleach::detail::gpu {
-
-/// The PlanGeometry of a plan on a device. It draws the pairs that the CPU does, but for rounding.
-template <class Cost, class S, class Device>
-struct DevicePlan : OneProcess {
-  const Device& device;
-  const DeviceCost<Cost, S>& cost;
-  const TransportSolution& solved;
-
-  [[nodiscard]] const TransportSolution& solution() const { return solved; }
-
-  [[nodiscard]] Pairs complete(const Draws& draws) const {
-    Passes<Device> passes(device);
-    const std::vector<Index> cols =
-        cost.quantiles(passes, solved.col_offsets, solved.epsilon, draws.rows, draws.shares.data());
-    return {draws.rows, Eigen::Map<const Indices>(cols.data(), draws.rows.size())};
-  }
-};
-
-}  // namespace pleach::detail::gpu
 
 namespace pleach::cuda {
 

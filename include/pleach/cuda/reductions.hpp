@@ -1,4 +1,4 @@
-// What a thread makes of its row. A reduction has
+// The reductions that a thread can apply to its row. Each has
 //
 //     extras               how many numbers it needs of each column, besides the point
 //     sliced               whether a row may be cut into slices; if so, it has merge(state, later)
@@ -160,14 +160,14 @@ struct Draw {
     }
   }
 
-  /// The peak comes from another job, which may round a cost otherwise. At a tiny epsilon that can
-  /// leave every weight zero.
+  /// The peak comes from another job, which may round a cost differently. At a tiny epsilon that
+  /// can leave every weight zero, and the likeliest column is then taken.
   [[nodiscard]] PLEACH_DEVICE Result finish(const State& state) const {
     return state.drawn >= 0 ? state.drawn : state.likeliest;
   }
 };
 
-struct RowMoments {
+struct RowSurvey {
   CostMoments moments;
   Index misfit;  ///< The first column whose cost is NaN or beyond the limit, or -1.
   double misfit_cost;
@@ -175,13 +175,13 @@ struct RowMoments {
 
 /// The moments of a row's costs, forbidden ones apart. The extra is 0 for a column with weight.
 template <class S>
-struct Moments {
+struct SurveyCosts {
   static constexpr int extras = 1;
   static constexpr bool sliced = true;
   static constexpr bool repeated = false;
 
-  using State = RowMoments;
-  using Result = RowMoments;
+  using State = RowSurvey;
+  using Result = RowSurvey;
 
   S limit;
 

@@ -1,7 +1,6 @@
 // Sinkhorn and the aligner on a GPU.
 #pragma once
 
-#include <pleach/core/error.hpp>
 #include <pleach/core/key.hpp>
 #include <pleach/cuda/device.hpp>
 #include <pleach/cuda/geometry.hpp>
@@ -17,26 +16,9 @@
 #include <utility>
 
 namespace pleach::detail::gpu {
-
-/// It checks the input before it looks for the device.
 template <class Device, class S, class Cost>
 cuda::Plan<S, Cost, Device> solve_on(Problem<S> problem, const Cost& cost,
-                                     const SinkhornOptions& options) {
-  static_assert(
-      Portable<Cost> && std::is_invocable_v<const Cost&, PointView<S>, PointView<S>>,
-      "pleach: on a GPU, a cost is a built-in one or a trivially copyable function object "
-      "that is generic in its two points, and not a cost matrix");
-  check_options(problem.operation(), options);
-  check_cost(problem.operation(), cost, problem.source().points, problem.target().points);
-  auto weights = problem.weights(options);
-  const Allowance allowance(options, weights[0].size(), weights[1].size(), problem.bytes());
-  DeviceGeometry<S, Cost, Device> geometry(problem, cost);
-  TransportSolution solution =
-      SinkhornLoop(problem.operation(), geometry, std::move(weights), options, allowance).run();
-  return {std::move(solution), std::move(problem), geometry.device(), geometry.cost(),
-          options.memory_budget};
-}
-
+                                     const SinkhornOptions& options);
 }  // namespace pleach::detail::gpu
 
 namespace pleach::cuda {
@@ -80,3 +62,26 @@ template <class Device = detail::gpu::Runtime, class X, class Y>
 }
 
 }  // namespace pleach::cuda
+
+namespace pleach::detail::gpu {
+
+/// It checks the input before it looks for the device.
+template <class Device, class S, class Cost>
+cuda::Plan<S, Cost, Device> solve_on(Problem<S> problem, const Cost& cost,
+                                     const SinkhornOptions& options) {
+  static_assert(
+      Portable<Cost> && std::is_invocable_v<const Cost&, PointView<S>, PointView<S>>,
+      "pleach: on a GPU, a cost is a built-in one or a trivially copyable function object "
+      "that is generic in its two points, and not a cost matrix");
+  check_options(problem.operation(), options);
+  check_cost(problem.operation(), cost, problem.source().points, problem.target().points);
+  auto weights = problem.weights(options);
+  const Allowance allowance(options, weights[0].size(), weights[1].size(), problem.bytes());
+  DeviceGeometry<S, Cost, Device> geometry(problem, cost);
+  TransportSolution solution =
+      SinkhornLoop(problem.operation(), geometry, std::move(weights), options, allowance).run();
+  return {std::move(solution), std::move(problem), geometry.device(), geometry.cost(),
+          options.memory_budget};
+}
+
+}  // namespace pleach::detail::gpu

@@ -25,6 +25,7 @@
 #include <iterator>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -97,7 +98,7 @@ class Features {
     }
   };
 
-  /// Two is the least dimension that is held in registers, so fewer are padded with zeros.
+  /// Features are padded with zeros to two, the least dimension that a Fold holds in registers.
   [[nodiscard]] Index size() const { return std::max<Index>(std::ssize(list_), 2); }
 
   std::vector<Feature> list_;
@@ -216,9 +217,11 @@ struct TreeBuilder {
   }
 };
 
-/// The tree of a kernel that has been checked, and that sees these columns of the points.
+/// The tree of a kernel that has been checked, for points of `dim` columns. It fills `features`.
 template <class S, class K>
-auto bind_kernel(const K& kernel, const std::vector<Index>& columns, Features& features) {
+auto kernel_tree(const K& kernel, Index dim, Features& features) {
+  std::vector<Index> columns(to_size(dim));
+  std::iota(columns.begin(), columns.end(), Index{0});
   TreeBuilder<S> builder{features};
   return fold_kernel(kernel, columns, 0, builder);
 }
