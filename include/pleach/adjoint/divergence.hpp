@@ -7,7 +7,6 @@
 #include <pleach/grad/reverse.hpp>
 #include <pleach/ot.hpp>
 
-#include <type_traits>
 #include <utility>
 
 namespace pleach {

@@ -11,32 +11,6 @@
 #include <utility>
 
 namespace pleach {
-namespace detail {
-
-/// What a kernel matrix depends on, or the gradient by that. A part that is constant is empty.
-template <class S>
-struct KernelInputs {
-  Matrix<S> x1{};
-  Matrix<S> x2{};
-  Matrix<S> noise{};
-};
-
-/// The gradient of tr(U' K V) by the parts that `like` has.
-template <class Plain, class T, class S>
-KernelInputs<T> form_gradient(const Plain& K, const KernelInputs<T>& like, const Matrix<S>& U,
-                              const Matrix<S>& V) {
-  KernelInputs<T> by = like;
-  const DerivativeParts parts{.kernel = false, .x1 = by.x1.size() > 0, .x2 = by.x2.size() > 0};
-  if (parts.x1 || parts.x2) {
-    const auto derivative = K.quad_form_derivative(U, V, parts);
-    if (parts.x1) by.x1 = derivative.x1.template cast<T>();
-    if (parts.x2) by.x2 = derivative.x2.template cast<T>();
-  }
-  if (by.noise.size() > 0) by.noise = U.cwiseProduct(V).rowwise().sum().template cast<T>();
-  return by;
-}
-
-}  // namespace detail
 
 /// What `kernel_matrix` gives for points that are variables of type V. `Plain` is the
 /// `KernelMatrix` of their values, whose members of the same names these follow.

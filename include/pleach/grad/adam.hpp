@@ -108,7 +108,7 @@ class Adam {
   }
 
  private:
-  /// a x + b y. A mean that has decayed below the normal numbers becomes 0, for they are slow.
+  /// a x + b y. A subnormal result becomes 0, because arithmetic on subnormals is slow.
   template <class S, class X, class Y>
   static auto blend(S a, const X& x, S b, const Y& y) {
     return ((a * x) + (b * y)).unaryExpr([](S z) {

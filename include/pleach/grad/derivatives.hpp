@@ -40,15 +40,111 @@ template <class X>
 }
 
 namespace detail {
+template <std::size_t Chunk, class X, class... Rest>
+struct Differentiation;
+template <class D>
+class SoleDerivative;
+template <class Types, class F, class X, class Use, class... Rest>
+void for_each_chunk(const char* operation, const F& f, const X& x, const Use& use,
+                    const Rest&... rest);
+template <std::size_t Chunk, class F, class X, class... Rest>
+auto value_and_gradient(const F& f, const X& x, const Rest&... rest);
+}  // namespace detail
 
-/// In place of a number of directions, it stands for reverse mode.
+/// The function that gives `f(x, rest...)` and its gradient by x, as a pair. The gradient has x's
+/// type, with zero for each integer leaf.
+///
+/// x is a number, an Eigen matrix or a tree whose structs are templates on the scalar, and f is
+/// generic in that scalar. f is called once for every `Chunk` coefficients of x. By default that is
+/// 8, or as many as x's type holds if they are fewer.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto value_and_grad(F f) {
+  return [f = std::move(f)]<class X>(const X& x, const auto&... rest) {
+    const detail::Evaluated<X>& value = x;
+    return detail::value_and_gradient<Chunk>(f, value, rest...);
+  };
+}
+
+/// As `value_and_grad`, for the gradient alone.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto grad(F f) {
+  return [both = pleach::value_and_grad<Chunk>(std::move(f))](const auto& x, const auto&... rest) {
+    return both(x, rest...).second;
+  };
+}
+
+/// The function that gives the matrix of derivatives of `ravel(f(x, rest...))` by `ravel(x)`: a row
+/// for each output and a column for each input. It costs as much as `grad`.
+template <std::size_t Chunk = 0, class F>
+[[nodiscard]] auto jacobian(F f) {
+  return [f = std::move(f)]<class X, class... Rest>(const X& argument, const Rest&... rest) {
+    using Types = detail::Differentiation<Chunk, detail::Evaluated<X>, Rest...>;
+    Matrix<typename Types::Scalar> matrix;
+    if constexpr (Types::template check<F>()) {
+      const detail::Evaluated<X>& x = argument;
+      const auto keep = [&](Index first, Index width, const auto& result) {
+        const Index rows = pleach::ravel_size(result);
+        if (first == 0) matrix.resize(rows, pleach::ravel_size(x));
+        detail::require(rows == matrix.rows(), "jacobian: the function gave {} numbers, then {}",
+                        matrix.rows(), rows);
+        Index i = 0;
+        const auto fill_row = [&](const typename Types::D& output) {
+          for (Index j = 0; j < width; ++j) {
+            matrix(i, first + j) = output.tangent[detail::to_size(j)];
+          }
+          ++i;
+        };
+        detail::for_each_real("jacobian", fill_row, result);
+      };
+      detail::for_each_chunk<Types>("jacobian", f, x, keep, rest...);
+    }
+    return matrix;
+  };
+}
+
+/// `f(x, rest...)` and its derivative along `direction`, a tree shaped as x, as a pair of trees of
+/// one type. It calls f once.
+template <class F, class X, class V, class... Rest>
+[[nodiscard]] auto jvp(const F& f, const X& x, const V& direction, const Rest&... rest) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  using Types = Differentiation<1, Evaluated<X>, V, Rest...>;
+  using S = typename Types::Scalar;
+  using D = typename Types::D;
+  if constexpr (Differentiation<1, Evaluated<X>, Rest...>::template check<F>()) {
+    const Evaluated<X>& at = x;
+    const Evaluated<V>& along = direction;
+    const auto seed = []<class L, class From>(Type<L> /*type*/, const Path& /*path*/,
+                                              const From& value,
+                                              [[maybe_unused]] const auto& tangent) -> L {
+      if constexpr (RealLeaf<From>) {
+        return generate_leaf<L>(shape_of(value), [&](Index k) {
+          return D(S(coefficient(value, k)), {S(coefficient(tangent, k))});
+        });
+      } else {
+        return value;
+      }
+    };
+    const SoleDerivative<D> guard("jvp");
+    const auto seeded = build<typename Types::Argument, StopAt<>>(Path("jvp"), seed, at, along);
+    using R = Evaluated<decltype(f(seeded, rest...))>;
+    const R result = f(seeded, rest...);
+    return std::pair(generate_reals<Rebound<R, S>>("jvp", result,
+                                                   [](Index /*k*/, const D& y) { return y.value; }),
+                     generate_reals<Rebound<R, S>, OtherLeaves::zeroed>(
+                         "jvp", result, [](Index /*k*/, const D& y) { return y.tangent[0]; }));
+  }
+}
+
+namespace detail {
+
+/// The `Chunk` that asks for reverse mode.
 inline constexpr std::size_t on_tape = ~std::size_t{0};
 
 /// The directions that one call of the function carries, unless the user says otherwise.
 inline constexpr int default_chunk = 8;
 
-/// `Richest<S>{} + Type<L>{}` moves on to the scalar of the leaf L if that is a larger dual or
-/// pack.
+/// A fold that finds the scalar to build duals on. `Richest<S>{} + Type<L>{}` replaces S with the
+/// scalar of the leaf L, if that is a larger dual or pack.
 template <class S>
 struct Richest : Type<S> {
   template <class L>
@@ -73,12 +169,12 @@ struct Differentiation {
   static constexpr std::size_t width = Chunk != 0 ? Chunk : to_size(few ? count : default_chunk);
   using D = std::conditional_t<Chunk == on_tape, Var<Scalar>, Dual<Scalar, width>>;
   using Argument = Rebound<X, D>;
-  /// The gradient as a vector. A short one is on the stack, for vmap's sake.
+  /// The gradient as a vector. A short one is on the stack, so that vmap need not allocate.
   using Flat =
       Eigen::Matrix<Scalar, Eigen::Dynamic, 1, Eigen::ColMajor, few ? count : Eigen::Dynamic>;
   using Gradient = std::conditional_t<std::is_same_v<Scalar, RealOf<X>>, X, Rebound<X, Scalar>>;
 
-  /// Whether F can be differentiated. If not, it has said why.
+  /// Whether F can be differentiated. If not, a static_assert gives the reason.
   template <class F>
   static constexpr bool check() {
     if constexpr (!Tree<X>) {
@@ -213,89 +309,4 @@ auto value_and_gradient(const F& f, const X& x, const Rest&... rest) {
 }
 
 }  // namespace detail
-
-/// The function that gives `f(x, rest...)` and its gradient by x, as a pair. The gradient has x's
-/// type, with zero for each integer leaf.
-///
-/// x is a number, an Eigen matrix or a tree whose structs are templates on the scalar, and f is
-/// generic in that scalar. f is called once for every `Chunk` coefficients of x. By default that is
-/// 8, or as many as x's type holds if they are fewer.
-template <std::size_t Chunk = 0, class F>
-[[nodiscard]] auto value_and_grad(F f) {
-  return [f = std::move(f)]<class X>(const X& x, const auto&... rest) {
-    const detail::Evaluated<X>& value = x;
-    return detail::value_and_gradient<Chunk>(f, value, rest...);
-  };
-}
-
-/// As `value_and_grad`, for the gradient alone.
-template <std::size_t Chunk = 0, class F>
-[[nodiscard]] auto grad(F f) {
-  return [both = pleach::value_and_grad<Chunk>(std::move(f))](const auto& x, const auto&... rest) {
-    return both(x, rest...).second;
-  };
-}
-
-/// The function that gives the matrix of derivatives of `ravel(f(x, rest...))` by `ravel(x)`: a row
-/// for each output and a column for each input. It costs as much as `grad`.
-template <std::size_t Chunk = 0, class F>
-[[nodiscard]] auto jacobian(F f) {
-  return [f = std::move(f)]<class X, class... Rest>(const X& argument, const Rest&... rest) {
-    using Types = detail::Differentiation<Chunk, detail::Evaluated<X>, Rest...>;
-    Matrix<typename Types::Scalar> matrix;
-    if constexpr (Types::template check<F>()) {
-      const detail::Evaluated<X>& x = argument;
-      const auto keep = [&](Index first, Index width, const auto& result) {
-        const Index rows = pleach::ravel_size(result);
-        if (first == 0) matrix.resize(rows, pleach::ravel_size(x));
-        detail::require(rows == matrix.rows(), "jacobian: the function gave {} numbers, then {}",
-                        matrix.rows(), rows);
-        Index i = 0;
-        const auto fill_row = [&](const typename Types::D& output) {
-          for (Index j = 0; j < width; ++j) {
-            matrix(i, first + j) = output.tangent[detail::to_size(j)];
-          }
-          ++i;
-        };
-        detail::for_each_real("jacobian", fill_row, result);
-      };
-      detail::for_each_chunk<Types>("jacobian", f, x, keep, rest...);
-    }
-    return matrix;
-  };
-}
-
-/// `f(x, rest...)` and its derivative along `direction`, a tree shaped as x, as a pair of trees of
-/// one type. It calls f once.
-template <class F, class X, class V, class... Rest>
-[[nodiscard]] auto jvp(const F& f, const X& x, const V& direction, const Rest&... rest) {
-  using namespace detail;  // NOLINT(google-build-using-namespace)
-  using Types = Differentiation<1, Evaluated<X>, V, Rest...>;
-  using S = typename Types::Scalar;
-  using D = typename Types::D;
-  if constexpr (Differentiation<1, Evaluated<X>, Rest...>::template check<F>()) {
-    const Evaluated<X>& at = x;
-    const Evaluated<V>& along = direction;
-    const auto seed = []<class L, class From>(Type<L> /*type*/, const Path& /*path*/,
-                                              const From& value,
-                                              [[maybe_unused]] const auto& tangent) -> L {
-      if constexpr (RealLeaf<From>) {
-        return generate_leaf<L>(shape_of(value), [&](Index k) {
-          return D(S(coefficient(value, k)), {S(coefficient(tangent, k))});
-        });
-      } else {
-        return value;
-      }
-    };
-    const SoleDerivative<D> guard("jvp");
-    const auto seeded = build<typename Types::Argument, StopAt<>>(Path("jvp"), seed, at, along);
-    using R = Evaluated<decltype(f(seeded, rest...))>;
-    const R result = f(seeded, rest...);
-    return std::pair(generate_reals<Rebound<R, S>>("jvp", result,
-                                                   [](Index /*k*/, const D& y) { return y.value; }),
-                     generate_reals<Rebound<R, S>, OtherLeaves::zeroed>(
-                         "jvp", result, [](Index /*k*/, const D& y) { return y.tangent[0]; }));
-  }
-}
-
 }  // namespace pleach

@@ -31,6 +31,19 @@ struct LbfgsOptions {
 };
 
 namespace detail {
+template <class F, class T>
+Minimum<T> minimise_by_lbfgs(F& value_and_gradient, const T& start, const LbfgsOptions& options);
+}  // namespace detail
+
+/// Minimises a smooth function by L-BFGS from `start`. `value_and_gradient(x)` returns a number and
+/// a tree shaped as x, as `value_and_grad(f)` does. Throws if they are not finite at `start`.
+/// Elsewhere a NaN or an infinity marks a point to step back from.
+template <class F, class X>
+[[nodiscard]] auto lbfgs(F&& value_and_gradient, const X& start, const LbfgsOptions& options = {}) {
+  return detail::minimise_by_lbfgs<F, detail::Evaluated<X>>(value_and_gradient, start, options);
+}
+
+namespace detail {
 
 /// The inverse Hessian that the latest steps s and changes of gradient y imply.
 template <class S>
@@ -41,7 +54,7 @@ class Curvature {
   [[nodiscard]] bool empty() const { return pairs_.empty(); }
   void clear() { pairs_.clear(); }
 
-  /// Passes over a pair along which the function is not convex, to stay positive definite.
+  /// Skips a step along which the function is not convex, so that H stays positive definite.
   void add(Vector<S> s, Vector<S> y) {
     const S sy = s.dot(y);
     if (!(sy > std::numeric_limits<S>::epsilon() * s.norm() * y.norm())) return;
@@ -107,8 +120,8 @@ using SearchObjective = std::function<SearchPoint<S>(const Vector<S>&)>;
 /// A point along `direction` that lowers the value enough and flattens the slope; failing that, the
 /// lowest one seen, if any is lower than `from`.
 ///
-/// Near a minimum the gain is lost in the value's error long before the slope is. A flatter point
-/// that is no higher than that error allows is then accepted too.
+/// Near a minimum, rounding hides a fall in the value long before it hides the slope. So a flatter
+/// point is also accepted if its value is higher by no more than `from.error`.
 template <class S>
 std::optional<SearchPoint<S>> line_search(const SearchObjective<S>& objective,
                                           const SearchPoint<S>& from, const Vector<S>& direction,
@@ -117,8 +130,7 @@ std::optional<SearchPoint<S>> line_search(const SearchObjective<S>& objective,
   constexpr S flatter = 0.9;
   constexpr int max_trials = 30;
   const S slope = from.gradient.dot(direction);
-  const S blur = from.error;
-  const S resolution = blur / std::max<S>(std::abs(from.value), 1);
+  const S resolution = from.error / std::max<S>(std::abs(from.value), 1);
   LinePoint<S> low{0, from.value, slope};
   LinePoint<S> high;
   bool bracketed = false;
@@ -128,8 +140,8 @@ std::optional<SearchPoint<S>> line_search(const SearchObjective<S>& objective,
     SearchPoint<S> point = objective(from.x + (step * direction));
     const LinePoint<S> here{step, point.value, point.gradient.dot(direction), point.finite()};
     const bool lower = here.finite &&
-                       here.value <= from.value + (sufficient * step * slope) + blur &&
-                       here.value <= low.value + blur;
+                       here.value <= from.value + (sufficient * step * slope) + from.error &&
+                       here.value <= low.value + from.error;
     if (lower && std::abs(here.slope) <= -flatter * slope) return point;
     if (!lower) {
       high = here;
@@ -199,41 +211,35 @@ SearchStatus run_lbfgs(const SearchObjective<S>& objective, SearchPoint<S>& poin
   return status;
 }
 
-}  // namespace detail
-
-/// Minimises a smooth function by L-BFGS from `start`. `value_and_gradient(x)` returns a number and
-/// a tree shaped as x, as `value_and_grad(f)` does. Throws if they are not finite at `start`.
-/// Elsewhere a NaN or an infinity marks a point to step back from.
-template <class F, class X>
-[[nodiscard]] auto lbfgs(F&& value_and_gradient, const X& start, const LbfgsOptions& options = {}) {
-  using T = detail::Evaluated<X>;
-  using S = detail::SearchScalar<T>;
-  detail::require_search_options("lbfgs", options.tolerance, options.max_iterations);
-  detail::require_nonnegative("lbfgs", "value_tolerance", options.value_tolerance);
-  detail::require(options.history > 0, "lbfgs: history must be positive, not {}", options.history);
-  const T& like = start;
-  constexpr S rounding = 16 * std::numeric_limits<detail::RealOf<T>>::epsilon();
+template <class F, class T>
+Minimum<T> minimise_by_lbfgs(F& value_and_gradient, const T& start, const LbfgsOptions& options) {
+  using S = SearchScalar<T>;
+  require_search_options("lbfgs", options.tolerance, options.max_iterations);
+  require_nonnegative("lbfgs", "value_tolerance", options.value_tolerance);
+  require(options.history > 0, "lbfgs: history must be positive, not {}", options.history);
+  constexpr S rounding = 16 * std::numeric_limits<RealOf<T>>::epsilon();
   Index evaluations = 0;
   const auto evaluate = [&](const T& x) {
     ++evaluations;
-    auto at = detail::evaluate_at("lbfgs", value_and_gradient, x, like);
+    auto at = evaluate_at("lbfgs", value_and_gradient, x, start);
     at.error = rounding * std::abs(at.value);
     return at;
   };
-  auto point = evaluate(like);
-  detail::require(point.finite(), "lbfgs: the value or the gradient is not finite at the start");
+  auto point = evaluate(start);
+  require(point.finite(), "lbfgs: the value or the gradient is not finite at the start");
   const double first_gradient = point.gradient_norm();
-  detail::Curvature<S> curvature(options.history);
-  detail::SearchStatus status =
-      detail::run_lbfgs<S>([&](const Vector<S>& x) { return evaluate(pleach::unravel(like, x)); },
-                           point, curvature, options);
+  Curvature<S> curvature(options.history);
+  SearchStatus status =
+      run_lbfgs<S>([&](const Vector<S>& x) { return evaluate(pleach::unravel(start, x)); }, point,
+                   curvature, options);
   // Values with a relative error e show a descent only until the gradient has fallen by sqrt(e).
   if (status.reason == StopReason::no_descent &&
       status.gradient_norm <= std::sqrt(rounding) * first_gradient) {
     status.reason = StopReason::no_gain;
   }
   status.evaluations = evaluations;
-  return Minimum<T>(pleach::unravel(like, point.x), status);
+  return Minimum<T>(pleach::unravel(start, point.x), status);
 }
 
+}  // namespace detail
 }  // namespace pleach

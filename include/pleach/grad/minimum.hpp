@@ -75,6 +75,45 @@ struct SearchStatus {
   }
 };
 
+}  // namespace detail
+
+/// Where an optimiser stopped.
+template <class T>
+class Minimum {
+ public:
+  /// For the optimisers.
+  Minimum(T solution, const detail::SearchStatus& status)
+      : solution_(std::move(solution)), status_(status) {}
+
+  /// The last point. A temporary gives a value.
+  [[nodiscard]] const T& solution() const& { return solution_; }
+  [[nodiscard]] T solution() && { return std::move(solution_); }
+
+  /// The function's value there.
+  [[nodiscard]] double value() const { return status_.value; }
+
+  /// The largest magnitude in the gradient there.
+  [[nodiscard]] double gradient_norm() const { return status_.gradient_norm; }
+
+  /// Whether a tolerance was met.
+  [[nodiscard]] bool converged() const { return status_.converged(); }
+
+  /// Why it stopped.
+  [[nodiscard]] StopReason stop_reason() const { return status_.reason; }
+
+  /// The steps taken.
+  [[nodiscard]] Index iterations() const { return status_.iterations; }
+
+  /// The calls of the function.
+  [[nodiscard]] Index evaluations() const { return status_.evaluations; }
+
+ private:
+  T solution_;
+  detail::SearchStatus status_;
+};
+
+namespace detail {
+
 /// A point of a search. The vectors are in `ravel`'s order.
 template <class S>
 struct SearchPoint {
@@ -123,42 +162,6 @@ inline void require_search_options(const char* operation, const double& toleranc
 }
 
 }  // namespace detail
-
-/// Where an optimiser stopped.
-template <class T>
-class Minimum {
- public:
-  /// For the optimisers.
-  Minimum(T solution, const detail::SearchStatus& status)
-      : solution_(std::move(solution)), status_(status) {}
-
-  /// The last point. A temporary gives a value.
-  [[nodiscard]] const T& solution() const& { return solution_; }
-  [[nodiscard]] T solution() && { return std::move(solution_); }
-
-  /// The function's value there.
-  [[nodiscard]] double value() const { return status_.value; }
-
-  /// The largest magnitude in the gradient there.
-  [[nodiscard]] double gradient_norm() const { return status_.gradient_norm; }
-
-  /// Whether a tolerance was met.
-  [[nodiscard]] bool converged() const { return status_.converged(); }
-
-  /// Why it stopped.
-  [[nodiscard]] StopReason stop_reason() const { return status_.reason; }
-
-  /// The steps taken.
-  [[nodiscard]] Index iterations() const { return status_.iterations; }
-
-  /// The calls of the function.
-  [[nodiscard]] Index evaluations() const { return status_.evaluations; }
-
- private:
-  T solution_;
-  detail::SearchStatus status_;
-};
-
 }  // namespace pleach
 
 template <>

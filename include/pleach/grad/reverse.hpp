@@ -13,7 +13,6 @@
 #include <pleach/pairwise/memory.hpp>
 
 #include <memory>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -34,7 +33,7 @@ template <class Rule, class X, class... Rest>
 auto call_with_rule(const Rule& rule, const X& x, const Rest&... rest);
 }  // namespace detail
 
-/// As `value_and_grad(f)`, from one call of f and one sweep back over its record, however many
+/// As `value_and_grad(f)`, from one call of f and one pass back over its record, however many
 /// coefficients x has. The thread keeps the record's memory for its next call.
 template <class F>
 [[nodiscard]] auto value_and_grad(F f, Reverse /*mode*/) {
@@ -72,7 +71,7 @@ template <class F, class X, class... Rest>
       std::vector<T> adjoints(to_size(tape->size()));
       Arena scratch;
       out.add("vjp", adjoints.data(), static_cast<const Evaluated<C>&>(cotangent));
-      tape->sweep(adjoints.data(), scratch);
+      tape->propagate(adjoints.data(), scratch);
       return from_adjoints<typename Types::Gradient>(at, adjoints.data() + 1);
     });
   }
@@ -97,7 +96,7 @@ auto reverse_gradient(const F& f, const X& x, const Rest&... rest) {
   if constexpr (Types::template check<F>()) {
     using T = typename Types::Scalar;
     keep_freed_memory();
-    // A derivative inside f finds the spare tape gone, and starts its own.
+    // The spare tape is taken out while in use, so that a derivative inside f gets a new one.
     Tape<T> tape = std::exchange(spare_tape<T>(), {});
     Var<T> loss;
     auto value = [&] {
@@ -113,7 +112,7 @@ auto reverse_gradient(const F& f, const X& x, const Rest&... rest) {
       std::fill(adjoints + begin, adjoints + end, T(0));
     });
     adjoints[tape.slot(loss.id)] = loss.slope;
-    tape.sweep(adjoints, tape.scratch());
+    tape.propagate(adjoints, tape.scratch());
     std::pair both(std::move(value), from_adjoints<typename Types::Gradient>(x, adjoints + 1));
     tape.clear();
     spare_tape<T>() = std::move(tape);
@@ -136,12 +135,12 @@ auto call_with_rule(const Rule& rule, const X& x, const Rest&... rest) {
     if (tape == nullptr) return pleach::tree_cast<D>(y);
     // A rule of the tape must be copyable, and a pullback need not be.
     const auto pull = std::make_shared<decltype(both.second)>(std::move(both.second));
-    const auto back = [in, y, pull](const typename Tape<T>::Sweep& sweep) {
-      const Y cotangent = from_adjoints<Y>(y, sweep.own);
+    const auto step_back = [in, y, pull](const typename Tape<T>::Backward& back) {
+      const Y cotangent = from_adjoints<Y>(y, back.own);
       const Evaluated<decltype((*pull)(cotangent))> gradient = (*pull)(cotangent);
-      in.add("custom_vjp", sweep.adjoints, gradient);
+      in.add("custom_vjp", back.adjoints, gradient);
     };
-    return as_variables<Rebound<Y, D>, T>(y, tape->block(pleach::ravel_size(y), back));
+    return as_variables<Rebound<Y, D>, T>(y, tape->block(pleach::ravel_size(y), step_back));
   } else if constexpr (is_dual<D>) {
     // Forward mode pulls back each output in turn, for its row of the Jacobian.
     using T = decltype(D::value);

@@ -67,8 +67,8 @@ PLEACH_INLINE T rise(const T& slope, const T& step) {
   }
 }
 
-/// The chain rule for a function whose slope may be infinite. A direction along which the argument
-/// stands still gets the derivative 0, not infinity times 0.
+/// The chain rule for a function whose slope may be infinite. Where the argument's derivative is 0,
+/// the result's is 0, and not infinity times 0.
 template <class T, std::size_t N>
 PLEACH_INLINE Dual<T, N> steep_chain(const Dual<T, N>& x, const T& f, const T& slope) {
   return Dual<T, N>::make(f, [&](std::size_t k) { return rise(slope, x.tangent[k]); });
@@ -164,16 +164,16 @@ PLEACH_INLINE auto fma(const A& a, const B& b, const C& c) {
 }
 
 /// Whether the value is finite, infinite or NaN.
-template <class T, std::size_t N>
-bool isfinite(const Dual<T, N>& x) {
+template <detail::Sloped T>
+bool isfinite(const T& x) {
   return std::isfinite(value_of(x));
 }
-template <class T, std::size_t N>
-bool isinf(const Dual<T, N>& x) {
+template <detail::Sloped T>
+bool isinf(const T& x) {
   return std::isinf(value_of(x));
 }
-template <class T, std::size_t N>
-bool isnan(const Dual<T, N>& x) {
+template <detail::Sloped T>
+bool isnan(const T& x) {
   return std::isnan(value_of(x));
 }
 

@@ -106,8 +106,8 @@ using Unaligned = Eigen::Matrix<typename M::Scalar, M::RowsAtCompileTime, M::Col
                                 M::MaxColsAtCompileTime>;
 
 /// An LU decomposition that keeps its matrix for `determinant`: at a singular matrix the factors
-/// have no derivatives, but the determinant has. Lu is Eigen's own class, which a matrix type of
-/// another alignment still reaches.
+/// have no derivatives, but the determinant has. Lu is Eigen's own class, instantiated on an
+/// unaligned matrix type so that it escapes the specialisations below.
 template <class Lu>
 class LuWithMatrix : public Lu {
  public:
@@ -172,7 +172,7 @@ class JacobiRotation<D> {
     if (r != nullptr) *r = length;
   }
 
-  /// Becomes the least rotation that diagonalises [x y; y z]. False if that is none.
+  /// Becomes the least rotation that diagonalises [x y; y z]. False if it is the identity.
   bool makeJacobi(const D& x, const D& y, const D& z) {
     const D gap = x - z;
     makeGivens(hypot(gap, 2 * y) + (gap > 0 ? gap : -gap), gap > 0 ? 2 * y : -2 * y);
@@ -207,7 +207,7 @@ struct dense_xpr_base<Derived, MatrixXpr> {
   using type = pleach::detail::bases::DualMatrixBase<Derived>;
 };
 
-/// Substitution for one right side. Eigen's for several, and for a short one, skip nothing.
+/// Substitution for one right side. Eigen's versions for several, or a short one, skip no zeros.
 template <class Lhs, pleach::detail::OfDuals Rhs, int Side, int Mode>
 struct triangular_solver_selector<Lhs, Rhs, Side, Mode, NoUnrolling, 1> {
   static void run(const Lhs& lhs, Rhs& rhs) {

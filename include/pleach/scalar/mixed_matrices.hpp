@@ -37,7 +37,7 @@ auto repeated_for(const X& like, const Y& vector) {
 
 }  // namespace detail
 
-/// `data.array().rowwise() * scale`, and its kin.
+/// `data.array().rowwise() * scale`, and the like.
 template <class X, int Direction, class Y>
   requires detail::MixedBroadcast<X, Direction, Y>
 auto operator*(const Eigen::VectorwiseOp<X, Direction>& a, const Y& b) {

@@ -1,7 +1,7 @@
 // Runs of variables as the inputs and outputs of a block, and the blocks for broadcasts and sums.
 //
-// Any Eigen code is right on scalar nodes. These blocks take over, for `Var` alone, the operations
-// that would need a node for each entry.
+// Any Eigen code can be differentiated by the tape's scalar nodes alone. For `Var`, these blocks
+// replace the operations that would otherwise record a node for each entry.
 #pragma once
 
 #include <pleach/core/types.hpp>
@@ -19,7 +19,7 @@
 
 namespace pleach::detail {
 
-/// Where the adjoints of a run of `Var`s go. A run that a block has just made needs neither array.
+/// Where the adjoints of a run of `Var`s go. Both arrays are null for a block's own output.
 template <class T>
 struct Links {
   Index size = 0;  ///< 0 if all are constants.
@@ -82,10 +82,10 @@ void add_broadcast(Var<T>* x, Index rows, Index cols, const Var<T>* vector, bool
   Eigen::Map<Matrix<T>> values(tape.scratch().template take<T>(rows * cols), rows, cols);
   const Links<T> to_matrix(x, rows * cols, values.data());
   const Links<T> to_vector(vector, down ? cols : rows, nullptr);
-  const VarId first = tape.block(rows * cols, [=](const typename Tape<T>::Sweep& sweep) {
-    to_matrix.add(sweep.adjoints, sweep.own);
-    const Eigen::Map<const Matrix<T>> own(sweep.own, rows, cols);
-    Eigen::Map<Vector<T>> sums(sweep.scratch.template take<T>(down ? cols : rows),
+  const VarId first = tape.block(rows * cols, [=](const typename Tape<T>::Backward& back) {
+    to_matrix.add(back.adjoints, back.own);
+    const Eigen::Map<const Matrix<T>> own(back.own, rows, cols);
+    Eigen::Map<Vector<T>> sums(back.scratch.template take<T>(down ? cols : rows),
                                down ? cols : rows);
     if (!down) sums.setZero();
     for (Index j = 0; j < cols; ++j) {
@@ -93,7 +93,7 @@ void add_broadcast(Var<T>* x, Index rows, Index cols, const Var<T>* vector, bool
       if (!down) sums += own.col(j);
     }
     sums *= T(sign);
-    to_vector.add(sweep.adjoints, sums.data());
+    to_vector.add(back.adjoints, sums.data());
   });
   const Vector<T> terms = Vector<T>::NullaryExpr(
       down ? cols : rows, [=](Index k) -> T { return T(sign) * vector[k].value; });
@@ -182,10 +182,10 @@ struct SumOfVars {
     }
     const Links<T> links(terms.data(), terms.size(), nullptr);
     if (links.size == 0) return sum;
-    const auto rule = [links](const typename Tape<T>::Sweep& sweep) {
-      T* const each = sweep.scratch.template take<T>(links.size);
-      std::fill_n(each, links.size, *sweep.own);
-      links.add(sweep.adjoints, each);
+    const auto rule = [links](const typename Tape<T>::Backward& back) {
+      T* const each = back.scratch.template take<T>(links.size);
+      std::fill_n(each, links.size, *back.own);
+      links.add(back.adjoints, each);
     };
     return {static_cast<T>(sum), T(1), tape->block(1, rule)};
   }
@@ -195,7 +195,7 @@ struct SumOfVars {
 
 namespace Eigen::internal {
 
-/// `dst = a.rowwise() + b`, and its kin.
+/// `dst = a.rowwise() + b`, and the like.
 template <class Dst, class Op, class A, class X, int Down, int Across, class T>
   requires pleach::detail::SumWithRepeated<Dst, Op, X, Down, Across>
 struct Assignment<Dst, CwiseBinaryOp<Op, A, const Replicate<X, Down, Across>>,
@@ -206,7 +206,7 @@ struct Assignment<Dst, CwiseBinaryOp<Op, A, const Replicate<X, Down, Across>>,
   }
 };
 
-/// `dst.rowwise() += b`, and its kin.
+/// `dst.rowwise() += b`, and the like.
 template <class Dst, class X, int Down, int Across, class Op>
   requires pleach::detail::SumWithRepeated<Dst, Op, X, Down, Across>
 struct Assignment<Dst, Replicate<X, Down, Across>, Op, Dense2Dense, void> {

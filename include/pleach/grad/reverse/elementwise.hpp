@@ -39,11 +39,8 @@ template <class F, Dense X>
 
 namespace detail {
 
-template <class S>
-concept PackScalar = std::is_same_v<S, float> || std::is_same_v<S, double>;
-
-/// For at most `Length` numbers or `Var`s. The last is repeated to fill the last pack. Returns
-/// false, and writes nothing, if a slope is not finite: only the tape can keep its factors apart.
+/// Maps at most `Length` numbers or `Var`s, repeating the last to fill a pack. Returns false, and
+/// writes nothing, if a slope is not finite: those entries need `chain_apart`, one at a time.
 template <class T, Index Length, class F, class S>
 bool map_on_packs(const F& f, const S* in, S* out, Index size) {
   alignas(64) std::array<T, 2 * Length> buffer;  // NOLINT(*-member-init)
@@ -102,27 +99,21 @@ void map_entries(const F& f, const S* in, S* out, Index size) {
   }
 }
 
-/// Eigen's functor `Op` for any scalar.
-template <template <class> class Op>
-struct OnAnyScalar {
+template <class T>
+using QuickerOnPacks = List<Eigen::internal::scalar_tanh_op<T>, Eigen::internal::scalar_exp_op<T>,
+                            Eigen::internal::scalar_log_op<T>>;
+
+/// One of those functors on `Var`s, made generic in its scalar.
+template <class Op>
+struct OnPacks;
+template <template <class> class Op, class T>
+  requires(QuickerOnPacks<T>::template contains<Op<T>>)
+struct OnPacks<Op<Var<T>>> {
   template <class S>
   PLEACH_INLINE S operator()(const S& x) const {
     return Op<S>{}(x);
   }
 };
-
-/// The functions of Eigen's arrays that repay packs, when their result is assigned.
-template <class Op>
-struct OnPacks;
-template <class T>
-struct OnPacks<Eigen::internal::scalar_tanh_op<Var<T>>>
-    : OnAnyScalar<Eigen::internal::scalar_tanh_op> {};
-template <class T>
-struct OnPacks<Eigen::internal::scalar_exp_op<Var<T>>>
-    : OnAnyScalar<Eigen::internal::scalar_exp_op> {};
-template <class T>
-struct OnPacks<Eigen::internal::scalar_log_op<Var<T>>>
-    : OnAnyScalar<Eigen::internal::scalar_log_op> {};
 
 template <class Op, class X>
 concept LargeMap = X::MaxSizeAtCompileTime == Eigen::Dynamic && requires { OnPacks<Op>{}; };
@@ -139,7 +130,7 @@ struct AssignOnPacks {
 
 namespace Eigen::internal {
 
-/// `dst = a.array().tanh()`, and its kin.
+/// `dst = a.array().tanh()`, and the like.
 template <class Dst, class Op, class X, class T>
   requires pleach::detail::LargeMap<Op, X>
 struct Assignment<Dst, CwiseUnaryOp<Op, X>, assign_op<pleach::Var<T>, pleach::Var<T>>, Dense2Dense,

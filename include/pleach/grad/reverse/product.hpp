@@ -95,7 +95,7 @@ void add_panel_product(T* c, Index c_stride, Index height, Index width, const T*
 /// c += a b, for a column-major c. If `careful`, 0 times anything is 0, as in `pulled`.
 template <class T>
 void add_matrix_product(T* c, Factor<T> a, Factor<T> b, Arena& scratch, bool careful) {
-  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+  if constexpr (PackScalar<T>) {
     if (!careful) {
       constexpr Index run = 512 / sizeof(T);  // 32 KiB of a stay in the first-level cache.
       constexpr Index strip = 256;
@@ -158,7 +158,7 @@ void add_matrix_product(T* c, Factor<T> a, Factor<T> b, Arena& scratch, bool car
   }
 }
 
-/// One side of a product: a copy of its values, and the way to its variables.
+/// One side of a product: a copy of its values, and the links to its variables.
 template <class T>
 struct Operand {
   Factor<T> values;
@@ -183,14 +183,15 @@ struct Operand {
   }
 
   /// Adds a b, the adjoint of this matrix, to those of its variables.
-  void pull(Factor<T> a, Factor<T> b, const typename Tape<T>::Sweep& sweep, bool careful) const {
+  void pull(Factor<T> a, Factor<T> b, const typename Tape<T>::Backward& back, bool careful) const {
     if (links.size == 0) return;
     const bool direct = links.slots == nullptr && links.slopes == nullptr;
-    T* const c = direct ? sweep.adjoints + links.first : sweep.scratch.template take<T>(links.size);
+    T* const c = direct ? back.adjoints + links.first : back.scratch.template take<T>(links.size);
     if (!direct) std::fill_n(c, links.size, T(0));
+    // A row-major a b is stored as the column-major b^T a^T.
     if (values.row_major) a = std::exchange(b, a.transpose()).transpose();
-    add_matrix_product(c, a, b, sweep.scratch, careful);
-    if (!direct) links.add(sweep.adjoints, c);
+    add_matrix_product(c, a, b, back.scratch, careful);
+    if (!direct) links.add(back.adjoints, c);
   }
 
  private:
@@ -217,11 +218,11 @@ void record_product(Var<T>* out, const Operand<T>& a, const Operand<T>& b, Arena
     std::copy_n(c, rows * cols, out);
     return;
   }
-  const auto rule = [=, finite = finite_values(c, rows * cols)](const auto& sweep) {
-    const Factor<T> own{sweep.own, rows, cols, false};
-    const bool careful = !finite || !finite_values(sweep.own, rows * cols);
-    a.pull(own, b.values.transpose(), sweep, careful);
-    b.pull(a.values.transpose(), own, sweep, careful);
+  const auto rule = [=, finite = finite_values(c, rows * cols)](const auto& back) {
+    const Factor<T> own{back.own, rows, cols, false};
+    const bool careful = !finite || !finite_values(back.own, rows * cols);
+    a.pull(own, b.values.transpose(), back, careful);
+    b.pull(a.values.transpose(), own, back, careful);
   };
   set_variables(out, c, rows * cols, Tape<T>::active()->block(rows * cols, rule));
 }

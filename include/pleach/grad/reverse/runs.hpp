@@ -18,6 +18,9 @@
 
 namespace pleach::detail {
 
+template <class S>
+concept PackScalar = std::is_same_v<S, float> || std::is_same_v<S, double>;
+
 /// Calls `task(begin, end)` on ranges that cover [0, size), for a pass that is bound by memory.
 template <class Task>
 void for_each_range(Index size, const Task& task) {
@@ -29,7 +32,7 @@ void for_each_range(Index size, const Task& task) {
 /// Whether the values of a run of scalars are finite.
 template <class T>
 bool finite_values(const T* x, Index size) {
-  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+  if constexpr (PackScalar<T>) {
     const Index whole = size - (size % 16);
     const bool finite = with_simd<T>([=]<class P>() {
       // Adding 1 to an exponent of all ones, and to no other, carries into the sign.
@@ -91,7 +94,8 @@ struct VarFields {
   }
 };
 
-/// Runs `body<P>(end)` if `Var<T>`s can go by packs. Gives `end`, where a plain loop takes over.
+/// If `Var<T>`s can be handled in packs, calls `body<P>(end)` for the whole packs among `count`.
+/// Returns `end`, or else 0: the caller's plain loop starts there.
 template <class T, class Body>
 Index whole_packs(Index count, [[maybe_unused]] const Body& body) {
   if constexpr (std::is_same_v<T, float> && std::endian::native == std::endian::little) {

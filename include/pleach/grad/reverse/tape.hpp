@@ -1,6 +1,6 @@
 // The tape of reverse mode: a record of how each variable was made from earlier ones.
 //
-// Each variable has a slot, which is never reused, and the backward sweep keeps its adjoint there.
+// Each variable has a slot, which is never reused, and the backward pass keeps its adjoint there.
 // A node makes one variable from two. A block makes a run of variables by any rule.
 #pragma once
 
@@ -74,13 +74,13 @@ class Arena {
 template <class T>
 class Tape {
  public:
-  /// What a block's rule is given in the backward sweep.
-  struct Sweep {
+  /// What a block's rule is given in the backward pass.
+  struct Backward {
     T* adjoints;     ///< By slot. The rule adds to those of its inputs.
     const T* own;    ///< The adjoints of the block's variables.
     Arena& scratch;  ///< Cleared for each block.
   };
-  using Rule = std::function<void(const Sweep&)>;
+  using Rule = std::function<void(const Backward&)>;
 
   /// While this lives, the thread's variables are recorded on `tape`, which starts empty.
   class Recording {
@@ -90,7 +90,7 @@ class Tape {
       tape.clear();
       // Serial numbers start at 1, so that no variable has the id of a constant.
       tape.base_ = VarId{(recordings++ % ~Slot{0}) + 1} << 32U;
-      tape.next_ = tape.base_ + 1;  // Slot 0 takes what is added to constants.
+      tape.next_ = tape.base_ + 1;  // Slot 0 receives the adjoints of constants.
     }
     Recording(const Recording&) = delete;
     Recording& operator=(const Recording&) = delete;
@@ -132,7 +132,7 @@ class Tape {
   /// Room for what a rule needs, until the tape is cleared.
   Arena& kept() { return kept_; }
 
-  /// Room for one operation's own use. What it held is given up.
+  /// Temporary room for one operation. Each call frees what the last one took.
   Arena& scratch() {
     scratch_.clear();
     return scratch_;
@@ -142,7 +142,7 @@ class Tape {
   [[nodiscard]] Index size() const { return static_cast<Index>(next_ - base_); }
 
   /// Passes the adjoints of later variables on to earlier ones, down to the inputs.
-  void sweep(T* adjoints, Arena& scratch) const {
+  void propagate(T* adjoints, Arena& scratch) const {
     const T* own = adjoints + size();
     const Node* node = free_;
     for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
@@ -150,7 +150,7 @@ class Tape {
         const T adjoint = *--own;
         --node;
         if constexpr (std::is_floating_point_v<T>) {
-          // One test spares the usual node those of `pulled`.
+          // Where both products are finite, as is usual, `pulled`'s tests for 0 are not needed.
           if (is_finite((adjoint * node->da) + (adjoint * node->db))) {
             const T to_b = adjoint * node->db;
             adjoints[node->a] += adjoint * node->da;

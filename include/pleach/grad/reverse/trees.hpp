@@ -9,7 +9,6 @@
 #include <pleach/tree/ravel.hpp>
 
 #include <algorithm>
-#include <cstddef>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -54,7 +53,7 @@ Target from_adjoints(const X& like, const T* next) {
       });
 }
 
-/// The values of a tree of `Var<T>`s and plain numbers, and the way to its variables.
+/// The values of a tree of `Var<T>`s and plain numbers, and the links to its variables.
 template <class X, class T>
 struct LinkedTree {
   using Values = Rebound<X, T>;
@@ -87,7 +86,7 @@ struct LinkedTree {
   }
 };
 
-/// The tape whose memory this thread's last gradient left.
+/// The tape of this thread's last gradient, kept so that the next one can reuse its memory.
 template <class T>
 Tape<T>& spare_tape() {
   thread_local Tape<T> spare;

@@ -115,7 +115,7 @@ auto join_by_duals(const F& f, const A& a, const B& b) {
   return V::join(y.value, V(a).id, y.tangent[0], V(b).id, y.tangent[1]);
 }
 
-/// f(x), with f's slope in the result and x's on the tape.
+/// f(x), without multiplying the two slopes: f's goes in the result, and x's in a node of the tape.
 template <class F, class T>
 PLEACH_COLD Var<T> chain_apart(F f, Var<T> x) {
   const Dual<T> y = f(Dual<T>(x.value, {T(1)}));
@@ -166,11 +166,6 @@ PLEACH_UNARY(asinh) PLEACH_UNARY(acosh) PLEACH_UNARY(atanh)
 PLEACH_BINARY(pow) PLEACH_BINARY(hypot) PLEACH_BINARY(atan2)
 #undef PLEACH_BINARY
 
-/// Tests of the value.
-template <class T> bool isfinite(const Var<T>& x) { return std::isfinite(value_of(x)); }
-template <class T> bool isinf(const Var<T>& x) { return std::isinf(value_of(x)); }
-template <class T> bool isnan(const Var<T>& x) { return std::isnan(value_of(x)); }
-
 /// |x|. The sum turns -0 into 0.
 template <class T> Var<T> abs(const Var<T>& x) { return detail::if_less(x, {}, -x, x) + 0; }
 
@@ -179,7 +174,7 @@ template <class T> Var<T> min(const Var<T>& a, const Var<T>& b) { return detail:
 template <class T> Var<T> max(const Var<T>& a, const Var<T>& b) { return detail::if_less(a, b, b, a); }
 // clang-format on
 
-/// The side taken.
+/// `condition ? a : b`, with the derivative of the side that is chosen.
 template <class A, class B>
   requires detail::WithVar<A, B>
 auto select(bool condition, const A& a, const B& b) {
