@@ -160,7 +160,8 @@ TEST_CASE("an iteration computes each cost once, though no rank holds all the ta
 TEST_CASE("panels give one process's plan, and the same bits on any threads") {
   const Index dim = GENERATE(2, 20);
   const MatrixXf x = pts<float>(300, dim, 1);
-  const MatrixXf y = pts<float>(3000, dim, 2);
+  // Enough targets that the last of three ranks uses its threads.
+  const MatrixXf y = pts<float>(dim == 2 ? 3000 : 900, dim, 2);
   VectorXd a = (-100 * pl::uniform(pl::Key{0}, 300)).array().exp();  // Past the range of float.
   a /= a.sum();
   const pl::SinkhornOptions options{.threshold = 1e-4, .memory_budget = tight};
