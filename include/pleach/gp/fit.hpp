@@ -80,14 +80,15 @@ template <class K, class X, class Y>
 
   const GpParameters<K> start{kernel, noise};
   const detail::Coordinates coordinates(start, options);
-  const auto survey = detail::survey_beyond_trend<S>(
-      *all, options, std::numeric_limits<typename Y::Scalar>::epsilon());
+  const auto survey = detail::survey_beyond_trend<detail::Deferred<double, S>>(
+      *all, options, std::numeric_limits<S>::epsilon(),
+      std::numeric_limits<typename Y::Scalar>::epsilon());
   const detail::Roles roles(unravel(start, coordinates.start()).kernel, coordinates, survey.inputs,
                             survey.outputs);
   detail::FitObjective<GpParameters<K>, S> likelihood(start, all, survey.sample_rows, options);
   const auto [values, status] =
-      detail::LikelihoodSearch<S>(coordinates, roles, survey, likelihood.objective(), all->y.size(),
-                                  options)
+      detail::LikelihoodSearch(coordinates, roles, survey, likelihood.objective(), all->y.size(),
+                               options)
           .run();
   const GpParameters<K> best = unravel(start, coordinates.clamped(values));
   return GpFit(Process(best, all, likelihood.options(), likelihood.groundwork_for(best)), status);

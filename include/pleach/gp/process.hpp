@@ -7,7 +7,6 @@
 #include <pleach/data/dataset.hpp>
 #include <pleach/gp/options.hpp>
 #include <pleach/gp/posterior/condition.hpp>
-#include <pleach/gp/posterior/sample.hpp>
 #include <pleach/gp/predictor.hpp>
 #include <pleach/kernel.hpp>
 #include <pleach/linalg.hpp>
@@ -17,7 +16,6 @@
 #include <concepts>
 #include <cstddef>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -150,7 +148,7 @@ class GaussianProcess {
   /// column a of query i has the row i c + a.
   template <Dense X>
   [[nodiscard]] Matrix<Scalar> sample(Key key, const X& x, Index count = 1) const {
-    return detail::draw(posterior(), key, wide(x), count).template cast<Scalar>();
+    return posterior().sample(key, wide(x), count).template cast<Scalar>();
   }
 
   /// The derivative of the mean at each row of `x` by that row, shaped like `x`. Further columns of
@@ -170,8 +168,7 @@ class GaussianProcess {
   [[nodiscard]] LeaveOneOut<Y> leave_one_out() const {
     detail::Kriged left = posterior().left_out();
     for (const Index i : posterior().decisive_points()) {
-      std::vector<Index> others(detail::to_size(data().x.rows()));
-      std::iota(others.begin(), others.end(), 0);
+      std::vector<Index> others = detail::indices_below(data().x.rows());
       others.erase(others.begin() + i);
       const GaussianProcess without(state_->parameters, detail::rows_of<Wide>(data(), others),
                                     state_->options, {});

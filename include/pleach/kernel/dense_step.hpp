@@ -1,6 +1,5 @@
-// Lends the engine's inner loop to the solvers of kernel matrices. Their factorisations then use
-// the instructions picked at run time, where Eigen's product has only those of the compiler's
-// flags.
+// The solvers' dense product, on the engine's inner loop. It uses the instructions that are picked
+// at run time, where Eigen's product has only those of the compiler's flags.
 #pragma once
 
 #include <pleach/core/types.hpp>
@@ -15,7 +14,7 @@ namespace pleach::detail {
 
 /// C -= a B, for at most `tile_size` rows of C, and an `a` laid out as a panel.
 template <class S>
-void subtract_panel(Panel<S> C, const S* a, Panel<const S> B) {
+void subtract_panel(BlockRef<S> C, const S* a, BlockRef<const S> B) {
   with_simd<S>([=]<class P>() {
     alignas(64) std::array<S, wide_block * tile_size> sums;  // NOLINT(*-member-init)
     const auto keep = [out = sums.data()](Index i, Index c, const P& sum) {
@@ -41,7 +40,7 @@ void subtract_panel(Panel<S> C, const S* a, Panel<const S> B) {
 
 /// C -= A B, on this thread.
 template <class S>
-void subtract_by_engine(Panel<S> C, Panel<const S> A, Panel<const S> B) {
+void subtract_by_engine(BlockRef<S> C, BlockRef<const S> A, BlockRef<const S> B) {
   constexpr Index run = 512 / sizeof(S);         // 32 KiB of A stay in the first-level cache.
   alignas(64) std::array<S, run * tile_size> a;  // NOLINT(*-member-init)
   for (Index k = 0; k < A.cols; k += run) {

@@ -31,9 +31,9 @@ struct CgGoal {
 /// answer is a smoothed iterate y, moved at each step to the point of least residual s on the line
 /// through y and x (Zhou and Walker, 1994).
 ///
-/// Both residuals come from recurrences, which rounding parts from the truth. So when s looks done,
-/// y is multiplied in place of a direction; if its true residual is too large, the column starts
-/// afresh from there, for as long as that helps.
+/// Both residuals come from recurrences, and drift from the true ones by rounding. So when s meets
+/// the tolerance, the next product is A y, which gives the true residual. If that is too large, the
+/// column restarts from y, for as long as restarts help. A quadrature needs neither y nor s.
 template <class S>
 class CgColumn {
  public:
@@ -41,16 +41,16 @@ class CgColumn {
 
   Phase phase = Phase::stepping;
   Index iterations = 0;
-  double residual = 1;  ///< Of `solution()`, relative, in the goal's norm.
-  double estimate = 1;  ///< The latest word on the residual, for progress reports.
+  double residual = 1;  ///< The solution's relative residual, in the goal's norm.
+  double estimate = 1;  ///< The residual by the recurrence, for progress reports.
   Quadrature quadrature;
   Vector<S> r;
 
-  /// The column works on b / scale, a power of two, so that no square overflows or underflows.
-  CgColumn(const S* b, Index size, double scale, const CgGoal& goal)
-      : r(size), goal_(goal), scale_(scale), v_(Vector<S>::Zero(size)), best_(v_) {
-    for (Index i = 0; i < size; ++i) r[i] = static_cast<S>(b[i] / scale);
-    b_ = r;
+  /// `solution` starts as zeros, and receives the best iterate that was checked, or a quadrature's
+  /// last. The column works on b / scale, a power of two, so that no square leaves the range.
+  CgColumn(const S* b, S* solution, Index size, double scale, const CgGoal& goal)
+      : r(size), goal_(goal), scale_(scale), b_(b), solution_(solution), v_(Vector<S>::Zero(size)) {
+    for (Index i = 0; i < size; ++i) r[i] = scaled_b(i);
     restart();
   }
 
@@ -93,7 +93,7 @@ class CgColumn {
   TwoSums advance(const S* Av, double curvature) {
     broke_down_ = !is_finite(curvature) || curvature <= 0;
     if (phase == Phase::checking) {
-      for (Index i = 0; i < r.size(); ++i) r[i] = b_[i] - Av[i];
+      for (Index i = 0; i < r.size(); ++i) r[i] = scaled_b(i) - Av[i];
       restart();
     }
     TwoSums sums{0, 0};
@@ -102,8 +102,9 @@ class CgColumn {
     for (Index i = 0; i < r.size(); ++i) {
       x_[i] += alpha * v_[i];
       r[i] = static_cast<S>(r[i] - (alpha * Av[i]));
-      sums[0] += s_[i] * (s_[i] - r[i]);
-      sums[1] += (s_[i] - r[i]) * (s_[i] - r[i]);
+      const double s = goal_.quadrature ? 0 : s_[i];
+      sums[0] += s * (s - r[i]);
+      sums[1] += (s - r[i]) * (s - r[i]);
     }
     if (goal_.quadrature) quadrature.alpha.push_back(alpha);
     ++iterations;
@@ -117,7 +118,7 @@ class CgColumn {
     broke_down_ |= !sound;
     const double weight = sound && totals[1] > 0 ? totals[0] / totals[1] : 0;
     TwoSums sums{0, 0};
-    for (Index i = 0; i < r.size(); ++i) {
+    for (Index i = 0; i < s_.size(); ++i) {
       if (weight != 0) {
         y_[i] += weight * (x_[i] - y_[i]);
         s_[i] += weight * (r[i] - s_[i]);
@@ -135,40 +136,45 @@ class CgColumn {
     if (broke_down_) return pause();
     if (goal_.quadrature) return;
     estimate = relative;
-    // Merely rounding x moves its residual by this much, so steps beyond it learn nothing.
+    // Rounding x to S changes its residual by about this much, so a lower one cannot be reached.
     const double rounding = std::sqrt(totals[1]) / b_norm_ * std::numeric_limits<S>::epsilon() / 8;
-    // After a failed check, leave room for the rounding that failed it.
+    // After a failed check the column aims lower, to leave room for the drift.
     const double aim = checked_at_ > 0 ? goal_.tolerance / 2 : goal_.tolerance;
     if (relative <= std::max(aim, rounding) || iterations >= goal_.max_iterations) pause();
   }
 
-  /// Writes the best iterate that was checked; for a quadrature, CG's own.
-  void write_solution(S* out) const {
-    for (Index i = 0; i < r.size(); ++i) {
-      out[i] = static_cast<S>(scale_ * (goal_.quadrature ? x_[i] : best_[i]));
-    }
+ private:
+  [[nodiscard]] S scaled_b(Index i) const { return static_cast<S>(b_[i] / scale_); }
+
+  template <class Iterate>
+  void write_solution(const Iterate& iterate) {
+    for (Index i = 0; i < r.size(); ++i) solution_[i] = static_cast<S>(scale_ * iterate[i]);
   }
 
- private:
   /// Starts from v, whose residual is r.
   void restart() {
-    y_ = x_ = v_.template cast<double>();
-    s_ = r.template cast<double>();
+    x_ = v_.template cast<double>();
     rz_ = 0;
+    if (goal_.quadrature) return;
+    y_ = x_;
+    s_ = r.template cast<double>();
   }
 
+  /// Stops stepping. A quadrature is then done, and a solve has y checked.
   void pause() {
     phase = goal_.quadrature ? Phase::done : Phase::checking;
+    if (goal_.quadrature) return write_solution(x_);
     for (Index i = 0; i < r.size(); ++i) v_[i] = static_cast<S>(y_[i]);
   }
 
+  /// Takes the true residual of v. Keeps v if it is the best so far, and restarts if that may help.
   void judge_true(double relative) {
     phase = Phase::done;
     if (!is_finite(relative)) return;
     if (iterations > 0 && relative > 0.7 * residual) ++stalls_;
     if (relative < residual) {
       residual = estimate = relative;
-      best_ = v_;
+      write_solution(v_);
     }
     if (residual <= goal_.tolerance || iterations >= goal_.max_iterations) return;
     if (iterations == checked_at_ || stalls_ == 3) return;
@@ -181,9 +187,9 @@ class CgColumn {
   double b_norm_ = 0;
   double rz_ = 0;  // Zero at a fresh start.
   double first_rz_ = 0;
-  Vector<S> b_;
+  const S* b_;
+  S* solution_;
   Vector<S> v_;
-  Vector<S> best_;
   Vector<double> x_;
   Vector<double> y_;
   Vector<double> s_;

@@ -20,100 +20,9 @@
 #include <utility>
 
 namespace pleach {
-
 namespace detail {
-
-/// Turns a symmetric matrix into L below the diagonal and L' above it, so that substitution in
-/// either direction reads whole columns. Only the upper triangle is read.
 template <class S>
-struct Factorization {
-  const DenseAlgebra<S>& algebra;
-  Panel<S> A;
-  Vector<S> root;  ///< Of the diagonal as it was.
-
-  /// Factorises rows [begin, end), from which the earlier ones have been eliminated. Stops at the
-  /// first row whose pivot is lost in rounding, and returns it.
-  std::optional<Index> run(Index begin, Index end, const ProgressCallback& progress) const {
-    if (end - begin <= 32) return unblocked(begin, end);
-    const Index width = end - begin > 128 ? 128 : 32;
-    for (Index k = begin; k < end; k += width) {
-      const Index next = std::min(end, k + width);
-      if (const auto row = run(k, next, {})) return row;
-      eliminate(k, next, end);
-      report(progress, {.operation = "cholesky", .done = next, .total = end});
-    }
-    return std::nullopt;
-  }
-
-  /// With block 1 = [k, next) and block 2 = [next, end): L21' = L11^-1 A12, and A22 -= L21 L21'.
-  void eliminate(Index k, Index next, Index end) const {
-    const Index size = next - k;
-    for_each_run(end - next, 64, size * size, [&](Index first, Index count) {
-      const Panel<S> A12 = A.block(k, next + first, size, count);
-      algebra.substitute(A.block(k, k, size, size), true, A12);
-      for (Index j = 0; j < count; ++j) {
-        for (Index i = 0; i < size; ++i) A12(i, j) = flushed(A12(i, j), next + first + j);
-      }
-      transpose_into<S>(A.block(next + first, k, count, size), A12);
-    });
-    for_each_run(end - next, 64, size * (end - next), [&](Index first, Index count) {
-      const Index i = next + first;
-      algebra.subtract_serially(A.block(i, i, count, end - i), A.block(i, k, count, size),
-                                A.block(k, i, size, end - i));
-    });
-  }
-
- private:
-  static constexpr S epsilon = std::numeric_limits<S>::epsilon();
-
-  /// Entries this small change nothing, but their products would be subnormal, which is slow.
-  [[nodiscard]] S flushed(S entry, Index column) const {
-    return std::abs(entry) < epsilon * epsilon * root[column] ? 0 : entry;
-  }
-
-  [[nodiscard]] std::optional<Index> unblocked(Index begin, Index end) const {
-    for (Index k = begin; k < end; ++k) {
-      if (!is_finite(A(k, k)) || A(k, k) <= 4 * epsilon * root[k] * root[k]) return k;
-      A(k, k) = std::sqrt(A(k, k));
-      for (Index j = k + 1; j < end; ++j) {
-        const S entry = A(j, k) = A(k, j) = flushed(A(k, j) / A(k, k), j);
-        for (Index i = k + 1; i <= j; ++i) A(i, j) -= A(i, k) * entry;
-      }
-    }
-    return std::nullopt;
-  }
-};
-
-/// Fails unless A is finite, and symmetric but for rounding.
-template <class S>
-void require_symmetric(std::string_view operation, const Matrix<S>& A) {
-  Vector<S> scale(A.rows());
-  for (Index i = 0; i < A.rows(); ++i) {
-    scale[i] = std::sqrt(std::abs(A(i, i)) * std::sqrt(std::numeric_limits<S>::epsilon()));
-  }
-  for_each_run(A.cols(), 16, 16 * A.rows(), [&](Index first, Index count) {
-    for (Index i = 0; i < first + count; ++i) {
-      for (Index j = first; j < first + count; ++j) {
-        const S gap = std::abs(A(i, j) - A(j, i));
-        if (is_finite(gap) && gap <= scale[i] * scale[j]) continue;
-        require_finite(operation, "the matrix", A);
-        fail("{}: the matrix is not symmetric: ({}, {}) is {} but ({}, {}) is {}", operation, i, j,
-             A(i, j), j, i, A(j, i));
-      }
-    }
-  });
-}
-
-/// Every entry of A, from products with the identity if there is no better way.
-template <class S>
-Matrix<S> entries_of(const SquareOperator<S>& A) {
-  require(A.sharding.shards == 1, "{}: a dense Cholesky factorisation cannot span {} shards",
-          A.operation, A.sharding.shards);
-  if (A.dense) return A.dense();
-  require_fits<S>(A.operation, A.rows, A.rows, A.memory_budget);
-  return A.product(Matrix<S>::Identity(A.rows, A.rows));
-}
-
+struct Factorization;
 }  // namespace detail
 
 /// L L' = A + jitter() I for a symmetric positive definite A. Make one with `cholesky`, and reuse
@@ -187,20 +96,20 @@ class Cholesky {
   /// (L L')^-1, in 2 n^3 / 3 operations.
   [[nodiscard]] Matrix<S> inverse() const {
     Matrix<S> result = Matrix<S>::Zero(rows(), rows());
-    lower_inverse(*this, detail::panel(result));
+    lower_inverse(*this, detail::block_ref(result));
     for (Index j = 1; j < rows(); ++j) {
       for (Index i = 0; i < j; ++i) result(i, j) = result(j, i);
     }
     return result;
   }
 
-  /// Takes zeros, and writes on and below their diagonal the leading columns of the inverse's
-  /// trailing block of that height. Such a block is the inverse of L22 L22'.
-  friend void lower_inverse(const Cholesky& factored, detail::Panel<S> out) {
+  /// The trailing block of the inverse with `out.rows` rows is (L22 L22')^-1. This writes the lower
+  /// triangle of that block's first `out.cols` columns into `out`, which must hold zeros.
+  friend void lower_inverse(const Cholesky& factored, detail::BlockRef<S> out) {
     const Index n = factored.rows();
     detail::for_each_run(out.cols, 64, out.rows * out.rows, [&](Index first, Index count) {
       const Index rest = out.rows - first;
-      const detail::Panel<S> run = out.block(first, first, rest, count);
+      const detail::BlockRef<S> run = out.block(first, first, rest, count);
       const auto L22 = factored.triangles().block(n - rest, n - rest, rest, rest);
       for (Index j = 0; j < count; ++j) run(j, j) = 1;
       factored.algebra_.substitute(L22, true, run);
@@ -209,7 +118,7 @@ class Cholesky {
   }
 
   /// B = L^-1 B, on this thread. For one or two columns it allocates nothing.
-  friend void whiten_in_place(const Cholesky& factored, detail::Panel<S> B) {
+  friend void whiten_in_place(const Cholesky& factored, detail::BlockRef<S> B) {
     factored.algebra_.substitute(factored.triangles(), true, B);
   }
 
@@ -238,9 +147,9 @@ class Cholesky {
     std::atomic<Index> taken;
   };
 
-  [[nodiscard]] detail::Panel<S> triangles() const {
-    return storage_ ? detail::panel(storage_->triangles).block(0, 0, rows_, rows_)
-                    : detail::Panel<S>{};
+  [[nodiscard]] detail::BlockRef<S> triangles() const {
+    return storage_ ? detail::block_ref(storage_->triangles).block(0, 0, rows_, rows_)
+                    : detail::BlockRef<S>{};
   }
 
   /// Takes the next rows of the storage if they are free, and otherwise moves to a larger one.
@@ -274,12 +183,12 @@ class Cholesky {
 
   [[nodiscard]] Matrix<S> substituted(Matrix<S> B, bool and_back) const {
     detail::check_columns("Cholesky", "the right-hand side", B, rows());
-    detail::for_each_run(B.cols(), B.cols() > 256 ? 64 : 16, rows() * rows(),
-                         [&](Index first, Index count) {
-                           const detail::Panel<S> run = detail::panel(B).col_run(first, count);
-                           algebra_.substitute(triangles(), true, run);
-                           if (and_back) algebra_.substitute(triangles(), false, run);
-                         });
+    detail::for_each_run(
+        B.cols(), B.cols() > 256 ? 64 : 16, rows() * rows(), [&](Index first, Index count) {
+          const detail::BlockRef<S> run = detail::block_ref(B).col_run(first, count);
+          algebra_.substitute(triangles(), true, run);
+          if (and_back) algebra_.substitute(triangles(), false, run);
+        });
     return B;
   }
 
@@ -298,4 +207,68 @@ template <class A>
       erased.operation, erased.algebra, [&] { return detail::entries_of(erased); }, options);
 }
 
+namespace detail {
+
+/// Turns a symmetric matrix into L below the diagonal and L' above it, so that substitution in
+/// either direction reads whole columns. Only the upper triangle is read.
+template <class S>
+struct Factorization {
+  const DenseAlgebra<S>& algebra;
+  BlockRef<S> A;
+  Vector<S> root;  ///< The square roots of the original diagonal.
+
+  /// Factorises rows [begin, end), from which the earlier ones have been eliminated. Stops at the
+  /// first row whose pivot is lost in rounding, and returns it.
+  std::optional<Index> run(Index begin, Index end, const ProgressCallback& progress) const {
+    if (end - begin <= 32) return unblocked(begin, end);
+    const Index width = end - begin > 128 ? 128 : 32;
+    for (Index k = begin; k < end; k += width) {
+      const Index next = std::min(end, k + width);
+      if (const auto row = run(k, next, {})) return row;
+      eliminate(k, next, end);
+      report(progress, {.operation = "cholesky", .done = next, .total = end});
+    }
+    return std::nullopt;
+  }
+
+  /// With block 1 = [k, next) and block 2 = [next, end): L21' = L11^-1 A12, and A22 -= L21 L21'.
+  void eliminate(Index k, Index next, Index end) const {
+    const Index size = next - k;
+    for_each_run(end - next, 64, size * size, [&](Index first, Index count) {
+      const BlockRef<S> A12 = A.block(k, next + first, size, count);
+      algebra.substitute(A.block(k, k, size, size), true, A12);
+      for (Index j = 0; j < count; ++j) {
+        for (Index i = 0; i < size; ++i) A12(i, j) = flushed(A12(i, j), next + first + j);
+      }
+      transpose_into<S>(A.block(next + first, k, count, size), A12);
+    });
+    for_each_run(end - next, 64, size * (end - next), [&](Index first, Index count) {
+      const Index i = next + first;
+      algebra.subtract_serially(A.block(i, i, count, end - i), A.block(i, k, count, size),
+                                A.block(k, i, size, end - i));
+    });
+  }
+
+ private:
+  static constexpr S epsilon = std::numeric_limits<S>::epsilon();
+
+  /// Entries this small change nothing, but their products would be subnormal, which is slow.
+  [[nodiscard]] S flushed(S entry, Index column) const {
+    return std::abs(entry) < epsilon * epsilon * root[column] ? 0 : entry;
+  }
+
+  [[nodiscard]] std::optional<Index> unblocked(Index begin, Index end) const {
+    for (Index k = begin; k < end; ++k) {
+      if (!is_finite(A(k, k)) || A(k, k) <= 4 * epsilon * root[k] * root[k]) return k;
+      A(k, k) = std::sqrt(A(k, k));
+      for (Index j = k + 1; j < end; ++j) {
+        const S entry = A(j, k) = A(k, j) = flushed(A(k, j) / A(k, k), j);
+        for (Index i = k + 1; i <= j; ++i) A(i, j) -= A(i, k) * entry;
+      }
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace detail
 }  // namespace pleach

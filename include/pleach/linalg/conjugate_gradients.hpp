@@ -28,14 +28,6 @@ struct CgResult {
   std::vector<Quadrature> quadratures{};
 
   [[nodiscard]] double worst() const { return residuals.size() == 0 ? 0 : residuals.maxCoeff(); }
-
-  /// Takes in the result for the next run of columns, which begins at `first`.
-  void put(Index first, const CgResult& run) {
-    std::copy_n(run.solution.data(), run.solution.size(), solution.col(first).data());
-    std::copy_n(run.residuals.data(), run.residuals.size(), &residuals[first]);
-    iterations = std::max(iterations, run.iterations);
-    quadratures.insert(quadratures.end(), run.quadratures.begin(), run.quadratures.end());
-  }
 };
 
 /// The columns that are still at work, and the steps that they take together.
@@ -46,13 +38,13 @@ struct CgBatch {
 
   [[nodiscard]] Index size() const { return static_cast<Index>(columns.size()); }
 
-  /// Calls `f(column, j)` for each.
+  /// Calls `f(column, j)` for each column.
   void each(const std::function<void(CgColumn<S>&, Index)>& f) const {
     parallel_for(size(), worth_threads(16 * static_cast<double>(A.rows * size())),
                  [&](Index j) { f(*columns[to_size(j)], j); });
   }
 
-  /// Likewise, and sums each result over the shards.
+  /// Calls `f(column, j)` for each column, and sums each result over the shards.
   [[nodiscard]] std::vector<TwoSums> sums(
       const std::function<TwoSums(CgColumn<S>&, Index)>& f) const {
     Matrix<double> values(2, size());
@@ -63,14 +55,10 @@ struct CgBatch {
     return totals;
   }
 
-  /// The inner product of each column of U with that of V, added in double.
+  /// The inner product of each column of U with that of V, over all shards.
   [[nodiscard]] Vector<double> dots(const Matrix<S>& U, const Matrix<S>& V) const {
     Vector<double> values(size());
-    each([&](CgColumn<S>&, Index j) {
-      double sum = 0;
-      for (Index i = 0; i < A.rows; ++i) sum += double{U(i, j)} * V(i, j);
-      values[j] = sum;
-    });
+    each([&](CgColumn<S>&, Index j) { values[j] = column_dot(U, V, j); });
     return summed(A.sharding, std::move(values));
   }
 
@@ -110,25 +98,29 @@ struct CgBatch {
   }
 };
 
-/// Solves A X = B from `start`, or from zero if that is null. A round makes one product, with the
-/// columns that have not finished.
+/// Solves the `count` columns of A X = B from `first` on, from `start` or from zero if that is
+/// null, and writes them into `result`. A round makes one product, with the unfinished columns.
 template <class S>
-CgResult<S> conjugate_gradients(const SquareOperator<S>& A,
-                                const typename SquareOperator<S>::Product& precondition,
-                                const Matrix<S>& B, const Matrix<S>* start, const CgGoal& goal,
-                                const ProgressCallback& progress) {
+void conjugate_gradients(const SquareOperator<S>& A,
+                         const typename SquareOperator<S>::Product& precondition,
+                         const Matrix<S>& B, const Matrix<S>* start, Index first, Index count,
+                         const CgGoal& goal, const ProgressCallback& progress,
+                         CgResult<S>& result) {
   using Phase = typename CgColumn<S>::Phase;
-  Vector<double> sizes(B.cols());
-  for (Index j = 0; j < B.cols(); ++j) {
+  Vector<double> sizes(count);
+  for (Index j = 0; j < count; ++j) {
     sizes[j] = 0;
-    for (Index i = 0; i < A.rows; ++i) sizes[j] = std::max<double>(sizes[j], std::abs(B(i, j)));
+    for (Index i = 0; i < A.rows; ++i) {
+      sizes[j] = std::max<double>(sizes[j], std::abs(B(i, first + j)));
+    }
   }
   sizes = summed(A.sharding, std::move(sizes));
   std::vector<CgColumn<S>> columns;
-  columns.reserve(to_size(B.cols()));
-  for (Index j = 0; j < B.cols(); ++j) {
+  columns.reserve(to_size(count));
+  for (Index j = 0; j < count; ++j) {
     const double scale = sizes[j] > 0 ? std::ldexp(1.0, std::ilogb(sizes[j])) : 1;
-    columns.emplace_back(B.col(j).data(), A.rows, scale, goal);
+    columns.emplace_back(B.col(first + j).data(), result.solution.col(first + j).data(), A.rows,
+                         scale, goal);
   }
   const auto in_phases = [&](Phase one, Phase other) {
     CgBatch<S> batch{A};
@@ -140,28 +132,28 @@ CgResult<S> conjugate_gradients(const SquareOperator<S>& A,
 
   const CgBatch<S> all = in_phases(Phase::stepping, Phase::stepping);
   const Vector<double> squares = all.dots(all.residuals(), all.residuals());
-  all.each([&](CgColumn<S>& column, Index j) { column.begin(std::sqrt(squares[j]), start, j); });
+  all.each(
+      [&](CgColumn<S>& column, Index j) { column.begin(std::sqrt(squares[j]), start, first + j); });
 
-  CgResult<S> result{Matrix<S>(A.rows, B.cols()), Vector<double>(B.cols())};
-  for (bool first = true;; first = false) {
+  for (Index round = 0;; ++round) {
     in_phases(Phase::stepping, Phase::stepping).turn(precondition);
     const CgBatch<S> working = in_phases(Phase::stepping, Phase::checking);
     if (working.size() == 0) break;
-    working.step(first);
+    working.step(round == 0);
+    Index steps = 0;
     double error = 0;
     for (const CgColumn<S>& column : columns) {
-      result.iterations = std::max(result.iterations, column.iterations);
+      steps = std::max(steps, column.iterations);
       error = std::max(error, column.estimate);
     }
-    report(A.sharding, progress, {A.operation, result.iterations, goal.max_iterations, error});
+    result.iterations = std::max(result.iterations, steps);
+    report(A.sharding, progress, {A.operation, steps, goal.max_iterations, error});
   }
 
-  all.each([&](const CgColumn<S>& column, Index j) {
-    column.write_solution(result.solution.col(j).data());
-    result.residuals[j] = column.residual;
-  });
-  for (CgColumn<S>& column : columns) result.quadratures.push_back(std::move(column.quadrature));
-  return result;
+  for (Index j = first; CgColumn<S> & column : columns) {
+    result.residuals[j++] = column.residual;
+    result.quadratures.push_back(std::move(column.quadrature));
+  }
 }
 
 }  // namespace pleach::detail

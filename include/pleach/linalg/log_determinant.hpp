@@ -53,7 +53,7 @@ using ProbeVisitor = std::function<void(const Matrix<S>& probes, const Matrix<S>
 
 /// log det A = log det P + trace log(P^-1/2 A P^-1/2). Only the second term is estimated, so the
 /// better the preconditioner, the smaller the standard error. If the solver turns to the dense
-/// method on the way, the visits count for nothing.
+/// method on the way, the caller must discard what `visit` gathered.
 template <class S>
 Estimate probe_determinant(Solver<S>& solver, const ProbeVisitor<S>& visit = {}) {
   const Index count = solver.options().probes;

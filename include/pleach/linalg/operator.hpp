@@ -7,11 +7,12 @@
 #include <pleach/linalg/products.hpp>
 #include <pleach/linalg/sharding.hpp>
 
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <memory>
-#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -39,10 +40,11 @@ concept LinearOperator =
 
 namespace detail {
 
-/// Reading an entry from memory, in the arithmetic operations that take as long.
+/// The time to read a stored entry from memory, counted in arithmetic operations.
 inline constexpr double stored_entry_cost = 24;
 
-/// What a call may spend on working columns beyond its budget, so that a small one is not slow.
+/// The bytes that a call may spend on working columns beyond its budget. Without them, a small
+/// budget would force one column at a time.
 inline constexpr double bytes_beyond_budget = 12 << 20;
 
 /// A square operator with its type erased, so that each solver is compiled once for each scalar.
@@ -57,7 +59,7 @@ struct SquareOperator {
   Sharding sharding{};
   DenseAlgebra<S> algebra{};
   Vector<S> diagonal{};  ///< Zeros if it is unknown.
-  Vector<S> noise{};     ///< Likewise.
+  Vector<S> noise{};     ///< Zeros if it is unknown.
   double entry_cost = 2 * stored_entry_cost;
   std::size_t memory_budget = default_memory_budget;
   Product product{};
@@ -78,10 +80,7 @@ void adopt_matrix(SquareOperator<S>& erased,
   erased.diagonal = A->diagonal();
   erased.dense = [A] { return Matrix<S>(*A); };
   erased.product = [A, algebra = erased.algebra](const Matrix<S>& V) {
-    const Matrix<S> negated = -V;
-    Matrix<S> result = Matrix<S>::Zero(A->rows(), V.cols());
-    algebra.subtract(panel(result), panel(*A), panel(negated));
-    return result;
+    return algebra.product(block_ref(*A), V);
   };
   erased.columns = [A](const Indices& indices) {
     Matrix<S> result(A->rows(), indices.size());
@@ -169,6 +168,36 @@ void check_columns(std::string_view operation, std::string_view name, const Matr
   require(B.rows() == rows, "{}: the matrix has {} rows, but {} has {}", operation, rows, name,
           B.rows());
   require_finite(operation, name, B);
+}
+
+/// Fails unless A is finite, and symmetric but for rounding.
+template <class S>
+void require_symmetric(std::string_view operation, const Matrix<S>& A) {
+  Vector<S> scale(A.rows());
+  for (Index i = 0; i < A.rows(); ++i) {
+    scale[i] = std::sqrt(std::abs(A(i, i)) * std::sqrt(std::numeric_limits<S>::epsilon()));
+  }
+  for_each_run(A.cols(), 16, 16 * A.rows(), [&](Index first, Index count) {
+    for (Index i = 0; i < first + count; ++i) {
+      for (Index j = first; j < first + count; ++j) {
+        const S gap = std::abs(A(i, j) - A(j, i));
+        if (is_finite(gap) && gap <= scale[i] * scale[j]) continue;
+        require_finite(operation, "the matrix", A);
+        fail("{}: the matrix is not symmetric: ({}, {}) is {} but ({}, {}) is {}", operation, i, j,
+             A(i, j), j, i, A(j, i));
+      }
+    }
+  });
+}
+
+/// Every entry of A, from products with the identity if there is no better way.
+template <class S>
+Matrix<S> entries_of(const SquareOperator<S>& A) {
+  require(A.sharding.shards == 1, "{}: a dense Cholesky factorisation cannot span {} shards",
+          A.operation, A.sharding.shards);
+  if (A.dense) return A.dense();
+  require_fits<S>(A.operation, A.rows, A.rows, A.memory_budget);
+  return A.product(Matrix<S>::Identity(A.rows, A.rows));
 }
 
 }  // namespace detail

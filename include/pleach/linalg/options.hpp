@@ -50,4 +50,12 @@ struct PivotedCholeskyOptions {
   ProgressCallback progress{};  ///< Told of the rank so far.
 };
 
+namespace detail {
+
+/// The budget of a call that has no operator to take one from.
+inline std::size_t budget_of(const SolveOptions& options) {
+  return options.memory_budget.value_or(default_memory_budget);
+}
+
+}  // namespace detail
 }  // namespace pleach

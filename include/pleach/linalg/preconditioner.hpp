@@ -7,7 +7,7 @@
 #include <pleach/linalg/cholesky.hpp>
 #include <pleach/linalg/operator.hpp>
 #include <pleach/linalg/options.hpp>
-#include <pleach/linalg/pivots.hpp>
+#include <pleach/linalg/pivoted_cholesky.hpp>
 #include <pleach/linalg/products.hpp>
 #include <pleach/linalg/sharding.hpp>
 
@@ -38,8 +38,8 @@ class Preconditioner {
     Vector<double> weight(A.rows);
     for (Index i = 0; i < A.rows; ++i) weight[i] = 1 / raised(i, A.noise[i]);
     PivotSampler<S> sampler(A, A.noise, weight, 1, options);
-    // A factor of full rank needs no D. One well below its pivots costs few steps of CG, and leaves
-    // Woodbury's formula up to half of the digits.
+    // At full rank, D only has to keep Woodbury's formula accurate. A D well below the least pivot
+    // costs few steps of CG, so D is raised to that, but to no more than sqrt(epsilon).
     if (sampler.rank() == A.total_rows) {
       const double harmless = sampler.least_pivot / (n + 1);
       least_share = std::max(least_share, std::min(std::sqrt(epsilon), harmless));
@@ -60,7 +60,8 @@ class Preconditioner {
 
     U_ = std::move(sampler.factor);
     scale_rows(U_, false);
-    Matrix<double> gram = summed(sharding_, algebra_.inner_products(panel(U_), panel(U_), true));
+    Matrix<double> gram =
+        summed(sharding_, algebra_.inner_products(block_ref(U_), block_ref(U_), true));
     for (Index k = 0; k < rank(); ++k) {
       rounding_ += epsilon * gram(k, k);
       gram(k, k) += 1;
@@ -78,8 +79,8 @@ class Preconditioner {
   [[nodiscard]] Matrix<S> solve(Matrix<S> R) const {
     scale_rows(R, false);
     const Matrix<S> weights =
-        core_.solve(summed(sharding_, algebra_.inner_products(panel(U_), panel(R))));
-    algebra_.subtract(panel(R), panel(U_), panel(weights));
+        core_.solve(summed(sharding_, algebra_.inner_products(block_ref(U_), block_ref(R))));
+    algebra_.subtract(block_ref(R), block_ref(U_), block_ref(weights));
     scale_rows(R, false);
     return R;
   }
@@ -104,7 +105,7 @@ class Preconditioner {
     };
     Matrix<S> Z = signs(key.fold_in(0), sharding_.first_row, U_.rows());
     const Matrix<S> weights = signs(key.fold_in(1), 0, rank());
-    algebra_.subtract(panel(Z), panel(U_), panel(weights));
+    algebra_.subtract(block_ref(Z), block_ref(U_), block_ref(weights));
     scale_rows(Z, true);
     return Z;
   }
@@ -112,7 +113,7 @@ class Preconditioner {
  private:
   static constexpr double epsilon = std::numeric_limits<S>::epsilon();
 
-  /// Multiplies by D^1/2, or divides.
+  /// Multiplies the rows of M by D^1/2 if `up`, and otherwise divides them by it.
   void scale_rows(Matrix<S>& M, bool up) const {
     const Vector<S> factor = up ? root_ : Vector<S>(root_.cwiseInverse());
     for_each_run(M.cols(), 16, 16 * M.rows(), [&](Index first, Index count) {

@@ -1,5 +1,5 @@
 // Dense algebra on threads, all built on one serial step, C -= A B. Blocks are cut by shape alone,
-// so the bits do not depend on the number of threads, as those of Eigen's threaded product may.
+// so the bits do not depend on the number of threads. Eigen's threaded product has no such promise.
 #pragma once
 
 #include <pleach/core/parallel.hpp>
@@ -15,7 +15,7 @@ namespace pleach::detail {
 
 /// A block of a column-major matrix. It compiles far faster than Eigen's blocks of blocks.
 template <class S>
-struct Panel {
+struct BlockRef {
   S* data;
   Index rows;
   Index cols;
@@ -23,27 +23,27 @@ struct Panel {
 
   S& operator()(Index i, Index j) const { return data[i + (j * stride)]; }
 
-  [[nodiscard]] Panel block(Index i, Index j, Index height, Index width) const {
+  [[nodiscard]] BlockRef block(Index i, Index j, Index height, Index width) const {
     return {height > 0 && width > 0 ? &(*this)(i, j) : data, height, width, stride};
   }
-  [[nodiscard]] Panel row_run(Index first, Index count) const {
+  [[nodiscard]] BlockRef row_run(Index first, Index count) const {
     return block(first, 0, count, cols);
   }
-  [[nodiscard]] Panel col_run(Index first, Index count) const {
+  [[nodiscard]] BlockRef col_run(Index first, Index count) const {
     return block(0, first, rows, count);
   }
 
   template <std::same_as<const S> Constant>
-  operator Panel<Constant>() const {
+  operator BlockRef<Constant>() const {
     return {data, rows, cols, stride};
   }
 };
 
 /// All of a column-major Eigen matrix.
 template <class M>
-auto panel(M& matrix) {
+auto block_ref(M& matrix) {
   using S = std::remove_pointer_t<decltype(matrix.data())>;
-  return Panel<S>{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
+  return BlockRef<S>{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
 }
 
 /// Calls `task(first, count)` for each run of `width` in [0, size). `work` is the arithmetic
@@ -57,7 +57,7 @@ inline void for_each_run(Index size, Index width, Index work,
 
 /// to = from'
 template <class S>
-void transpose_into(Panel<S> to, Panel<const S> from) {
+void transpose_into(BlockRef<S> to, BlockRef<const S> from) {
   constexpr Index strip = 16;
   for (Index first = 0; first < from.cols; first += strip) {
     const Index last = std::min(from.cols, first + strip);
@@ -67,16 +67,24 @@ void transpose_into(Panel<S> to, Panel<const S> from) {
   }
 }
 
+/// The inner product of column j of U with column j of V, added in double.
+template <class S>
+double column_dot(const Matrix<S>& U, const Matrix<S>& V, Index j) {
+  double sum = 0;
+  for (Index i = 0; i < U.rows(); ++i) sum += double{U(i, j)} * V(i, j);
+  return sum;
+}
+
 /// Dense algebra, given a way to do C -= A B on one thread.
 template <class S>
 struct DenseAlgebra {
-  using In = Panel<const S>;
+  using In = BlockRef<const S>;
 
-  void (*step)(Panel<S> C, In A, In B) = nullptr;
+  void (*step)(BlockRef<S> C, In A, In B) = nullptr;
   double cost = 1;  ///< Of an operation in `step`, where a multiply-add at full SIMD speed is 1.
 
   /// C -= A B, on this thread.
-  void subtract_serially(Panel<S> C, In A, In B) const {
+  void subtract_serially(BlockRef<S> C, In A, In B) const {
     if (C.rows == 0 || A.cols == 0) return;
     if (B.cols > narrow) return step(C, A, B);
     for (Index k = 0; k < A.cols; ++k) {
@@ -87,10 +95,18 @@ struct DenseAlgebra {
   }
 
   /// C -= A B
-  void subtract(Panel<S> C, In A, In B) const {
+  void subtract(BlockRef<S> C, In A, In B) const {
     for_each_run(A.rows, 512, weight(B), [&](Index first, Index count) {
       subtract_serially(C.row_run(first, count), A.row_run(first, count), B);
     });
+  }
+
+  /// A B
+  [[nodiscard]] Matrix<S> product(In A, const Matrix<S>& B) const {
+    const Matrix<S> negated = -B;
+    Matrix<S> result = Matrix<S>::Zero(A.rows, B.cols());
+    subtract(block_ref(result), A, block_ref(negated));
+    return result;
   }
 
   /// A' B for tall A and B. Runs of rows are added in double, so the error does not grow with the
@@ -117,7 +133,7 @@ struct DenseAlgebra {
   }
 
   /// B = T^-1 B on this thread, for the lower triangle of T or for the upper.
-  void substitute(In T, bool lower, Panel<S> B) const {
+  void substitute(In T, bool lower, BlockRef<S> B) const {
     if (T.rows <= small_triangle) return substitute_small(T, lower, B);
     const Index half = round_up(T.rows / 2, T.rows > 64 ? 64 : small_triangle);
     const Index known = lower ? 0 : half;
@@ -142,9 +158,9 @@ struct DenseAlgebra {
   void negated_inner_products(Matrix<S>& out, In A, In B) const {
     if (B.cols > narrow) {
       Matrix<S> transposed(A.cols, A.rows);
-      transpose_into(panel(transposed), A);
+      transpose_into(block_ref(transposed), A);
       out.setZero();
-      return step(panel(out), panel(transposed), B);
+      return step(block_ref(out), block_ref(transposed), B);
     }
     for (Index k = 0; k < A.cols; ++k) {
       for (Index j = 0; j < B.cols; ++j) {
@@ -154,7 +170,7 @@ struct DenseAlgebra {
   }
 
   /// Plain substitution, vectorised across a few columns of B.
-  static void substitute_small(In T, bool lower, Panel<S> B) {
+  static void substitute_small(In T, bool lower, BlockRef<S> B) {
     constexpr Index lanes = 64 / sizeof(S);
     std::array<Eigen::Array<S, lanes, 1>, small_triangle> x;
     const auto row = [&](Index step) { return lower ? step : T.rows - 1 - step; };
@@ -177,7 +193,7 @@ struct DenseAlgebra {
 
 /// C -= A B by Eigen, which is kept from starting threads of its own.
 template <class S>
-void subtract_by_eigen(Panel<S> C, Panel<const S> A, Panel<const S> B) {
+void subtract_by_eigen(BlockRef<S> C, BlockRef<const S> A, BlockRef<const S> B) {
 #ifdef _OPENMP
   struct Serial {  // NOLINT(*-special-member-functions)
     int threads = omp_get_max_threads();

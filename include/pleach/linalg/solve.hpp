@@ -67,8 +67,8 @@ class Solution {
 namespace detail {
 
 template <class X, class S>
-pleach::Solution<X> solve_erased(const SquareOperator<S>& A, Matrix<S> B, Matrix<S>* start,
-                                 const SolveOptions& options) {
+Solution<X> solve_erased(SquareOperator<S> A, Matrix<S> B, Matrix<S>* start,
+                         const SolveOptions& options) {
   // A shard with no rows need not know how many columns there are.
   const auto width =
       static_cast<Index>(gathered(A.sharding, static_cast<double>(B.cols())).maxCoeff());
@@ -84,11 +84,11 @@ pleach::Solution<X> solve_erased(const SquareOperator<S>& A, Matrix<S> B, Matrix
   });
   require_shared(A.sharding, A.operation, "the number of columns", static_cast<double>(B.cols()));
   require_shared(A.sharding, A.operation, "the number of starts", start != nullptr ? 1 : 0);
-  Solver<S> solver(A, options, B.cols());
+  Solver<S> solver(std::move(A), options, B.cols());
   CgResult<S> result = solver.solve(B, start, solver.tolerance());
-  together(A.sharding, [&] {
-    require(all_finite(result.solution), "{}: the solution is too large for a {}-byte number",
-            A.operation, sizeof(S));
+  together(solver.matrix().sharding, [&] {
+    require(all_finite(result.solution), "solve: the solution is too large for a {}-byte number",
+            sizeof(S));
   });
   return {std::move(result), solver};
 }
@@ -99,21 +99,21 @@ pleach::Solution<X> solve_erased(const SquareOperator<S>& A, Matrix<S> B, Matrix
 /// Not converging is no error: the result says so, and gives the true residual.
 template <class A, Dense B>
 [[nodiscard]] auto solve(const A& a, const B& b, const SolveOptions& options = {}) {
-  const auto erased = detail::square_operator("solve", a);
+  auto erased = detail::square_operator("solve", a);
   using S = typename A::Scalar;
-  return detail::solve_erased<detail::ShapedLike<S, B>, S>(erased, b.template cast<S>(), nullptr,
-                                                           options);
+  return detail::solve_erased<detail::ShapedLike<S, B>, S>(std::move(erased), b.template cast<S>(),
+                                                           nullptr, options);
 }
 
 /// The same, from a guess at the solution.
 template <class A, Dense B, Dense Start>
 [[nodiscard]] auto solve(const A& a, const B& b, const Start& start,
                          const SolveOptions& options = {}) {
-  const auto erased = detail::square_operator("solve", a);
+  auto erased = detail::square_operator("solve", a);
   using S = typename A::Scalar;
   Matrix<S> guess = start.template cast<S>();
-  return detail::solve_erased<detail::ShapedLike<S, B>, S>(erased, b.template cast<S>(), &guess,
-                                                           options);
+  return detail::solve_erased<detail::ShapedLike<S, B>, S>(std::move(erased), b.template cast<S>(),
+                                                           &guess, options);
 }
 
 }  // namespace pleach

@@ -25,7 +25,7 @@ namespace pleach::detail {
 struct SolveCosts {
   double n = 0;
   double columns = 1;
-  double entry = 0;            ///< To compute one.
+  double entry = 0;            ///< The cost of computing one entry.
   double dense_operation = 1;  ///< An addition or a multiplication in the dense algebra.
   bool stored = false;
 
@@ -73,15 +73,14 @@ void check_options(const SquareOperator<S>& A, const SolveOptions& options) {
   require_shared(A.sharding, A.operation, options.key);
 }
 
-/// An operator with a dense factorisation or a preconditioner. Either way CG has the last word, on
-/// the operator itself: the dense factor is only a preconditioner that is very good. So `converged`
-/// means the same on both sides of the switch, and jitter never changes the system that is solved.
-/// Copies are cheap, and share what has been built.
+/// An operator with a dense factorisation or a preconditioner. Either way CG runs on the operator
+/// itself, and the dense factor serves as its preconditioner. So `converged` means the same under
+/// both methods, and jitter never changes the system that is solved. Copies share the factors.
 template <class S>
 class Solver {
  public:
   /// The bytes that CG and its products keep for each entry of a column.
-  static constexpr double bytes_for_cg = 32 + (14 * sizeof(S));
+  static constexpr double bytes_for_cg = 32 + (12 * sizeof(S));
 
   /// Prepares for about this many right-hand sides. The factorisation of a `leading` block of A, if
   /// there is one, is extended while it fits.
@@ -101,6 +100,7 @@ class Solver {
     } else {
       precondition(columns);
     }
+    A_.noise.resize(0);  // Only the building of a preconditioner reads it.
   }
 
   [[nodiscard]] const SquareOperator<S>& matrix() const { return A_; }
@@ -123,7 +123,7 @@ class Solver {
     return std::min(options_.tolerance.value_or(std::is_same_v<S, float> ? 1e-3 : 1e-5), 1e-3);
   }
 
-  /// How many columns fit beside what has been built, at these bytes for an entry: one at least.
+  /// How many columns fit beside what has been built, at `bytes` for each entry. At least 1.
   [[nodiscard]] Index columns_that_fit(double bytes) const {
     const Index rank = cholesky_ ? 0 : preconditioner_->rank();
     const Index held = rank + (cholesky_ || lazy_product_ ? A_.total_rows : 0);
@@ -168,7 +168,7 @@ class Solver {
   }
 
   [[nodiscard]] SolveCosts costs(Index columns) const {
-    // Stored entries leave a quarter as much again for the preconditioner.
+    // Entries are stored only if a preconditioner of rank n / 4 still fits beside them.
     const bool stored = A_.store && A_.entry_cost > 2 * stored_entry_cost &&
                         fits(A_.total_rows + (A_.total_rows / 4));
     return {static_cast<double>(A_.total_rows), static_cast<double>(columns), A_.entry_cost,
@@ -220,7 +220,7 @@ class Solver {
     double rank = 0;
     if (A_.columns && A_.total_rows > 0) {
       const double spare = budget_ - (cost.stored ? cost.n * column_bytes_ : 0);
-      // Half of the room is left for the columns of CG, of which one must be there in any case.
+      // One column of CG is set aside first. The factor may take half of the room that is left.
       const double least = bytes_for_cg * column_bytes_ / sizeof(S);
       const double room = spare - std::max(0.0, least - bytes_beyond_budget);
       rank = options_.preconditioner_rank
@@ -250,18 +250,12 @@ class Solver {
       return cholesky_ ? cholesky_->solve(R) : preconditioner_->solve(R);
     };
     const Index width = columns_that_fit(bytes_for_cg);
-    if (B.cols() <= width) {
-      return conjugate_gradients<S>(A_, precondition, B, start, goal, options_.progress);
-    }
-    CgResult<S> all{Matrix<S>(B.rows(), B.cols()), Vector<double>(B.cols())};
+    CgResult<S> result{Matrix<S>::Zero(B.rows(), B.cols()), Vector<double>(B.cols())};
     for (Index first = 0; first < B.cols(); first += width) {
-      const Index count = std::min(width, B.cols() - first);
-      const Matrix<S> guess = (start != nullptr ? *start : B).middleCols(first, count);
-      all.put(first,
-              conjugate_gradients<S>(A_, precondition, B.middleCols(first, count),
-                                     start != nullptr ? &guess : nullptr, goal, options_.progress));
+      conjugate_gradients<S>(A_, precondition, B, start, first, std::min(width, B.cols() - first),
+                             goal, options_.progress, result);
     }
-    return all;
+    return result;
   }
 
   SquareOperator<S> A_;

@@ -24,20 +24,20 @@
 
 namespace pleach::detail {
 
-/// Targets whose columns are independent draws from N(0, A).
+/// The solves and the likelihood of targets whose columns are independent draws from N(0, A).
 template <class S>
-class Posterior {
+class ExactAlgebra {
  public:
   /// Gives `count` columns from `first` on, each with A's rows.
   using Columns = std::function<Matrix<S>(Index first, Index count)>;
   /// Takes the first index of a run of columns, and something computed from that run.
   using Visitor = std::function<void(Index first, const Matrix<S>&)>;
-  /// Of sum_ij W_ij K_ij by the ravelled kernel, for the block of K from (first, first) on.
+  /// The derivative of sum_ij W_ij K_ij by the ravelled kernel, for K's block at (first, first).
   using Derivative = std::function<Vector<double>(Index first, const Weights<S>& W)>;
 
   /// A process is rarely asked for its mean alone, so the method is chosen as for a likelihood.
-  Posterior(SquareOperator<S> A, std::shared_ptr<const Targets> targets,
-            const SolveOptions& options, const Cholesky<S>* leading)
+  ExactAlgebra(SquareOperator<S> A, std::shared_ptr<const Targets> targets,
+               const SolveOptions& options, const Cholesky<S>* leading)
       : targets_(std::move(targets)),
         solver_(std::move(A), options, targets_->columns.cols() + options.probes, leading) {
     const Matrix<S>& Z = targets_->columns.template cast<S>();
@@ -49,8 +49,8 @@ class Posterior {
       weights_ = solver_.cholesky()->solve(Z);
       const Matrix<S> left = Z - solver_.matrix().product(weights_);
       for (Index j = 0; j < Z.cols(); ++j) {
-        const double size = dot(Z, Z, j);
-        result.residuals[j] = size > 0 ? std::sqrt(dot(left, left, j) / size) : 0;
+        const double size = column_dot(Z, Z, j);
+        result.residuals[j] = size > 0 ? std::sqrt(column_dot(left, left, j) / size) : 0;
       }
     }
     summary_ = {solver_.method(), result.worst(), jitter,
@@ -77,8 +77,8 @@ class Posterior {
     return products;
   }
 
-  /// k' A^-1 k for each of `total` columns k. CG approaches it from below, so a variance errs on
-  /// the safe side.
+  /// k' A^-1 k for each of `total` columns k. CG approaches it from below, so a variance errs
+  /// upwards.
   [[nodiscard]] Vector<double> inverse_forms(std::string_view operation, Index total,
                                              const Columns& columns) const {
     // A form's error is about the prior times the residual squared, and the variance that is left
@@ -100,7 +100,7 @@ class Posterior {
       }
       if (solver.cholesky()) {
         run = solver.cholesky()->whiten(run);
-        for (Index j = 0; j < count; ++j) forms[first + j] = dot(run, run, j);
+        for (Index j = 0; j < count; ++j) forms[first + j] = column_dot(run, run, j);
       }
     });
     return forms;
@@ -127,25 +127,25 @@ class Posterior {
   /// given blocks whose sum has the symmetric part W.
   [[nodiscard]] Likelihood likelihood(const Matrix<double>& beta, Index parameters,
                                       const Derivative& derivative) const {
-    const Matrix<S> R = less_trend(targets_->columns, beta).template cast<S>();
-    const Matrix<S> alpha = less_trend(weights_, beta);
     Solver<S> solver = solver_;
     Vector<double> gradient = Vector<double>::Zero(parameters + 1);
     const auto add_probes = [&](const Matrix<S>& probes, const Matrix<S>& solved) {
       // A^-1 is the mean of (A^-1 z) (P^-1 z)' over the probes z, whose covariance is P.
-      const S share = static_cast<S>(-R.cols()) / static_cast<S>(2 * solver.options().probes);
+      const S share = static_cast<S>(-beta.cols()) / static_cast<S>(2 * solver.options().probes);
       if (!derivative) return;
       add(derivative, 0, {solved * share, solver.preconditioner()->solve(probes)}, gradient);
     };
     const Estimate log_det = probe_determinant<S>(solver, add_probes);
+    const Matrix<S> R = less_trend(targets_->columns, beta).template cast<S>();
+    const Matrix<S> alpha = less_trend(weights_, beta);
     const auto c = static_cast<double>(R.cols());
     const auto n = static_cast<double>(R.rows());
     const double normaliser = -c / 2 * (log_det.value() + (n * std::log(2 * std::numbers::pi)));
     double misfit = 0;
     double squares = 0;
     for (Index j = 0; j < R.cols(); ++j) {
-      misfit += dot(R, alpha, j);
-      squares += dot(alpha, alpha, j);
+      misfit += column_dot(R, alpha, j);
+      squares += column_dot(alpha, alpha, j);
     }
     Likelihood result{{Internal{}, normaliser - (misfit / 2), c / 2 * log_det.standard_error(),
                        log_det.converged() && summary_.converged, log_det.jitter()},
@@ -173,7 +173,7 @@ class Posterior {
     const Vector<double> by_kernel = derivative(first, W);
     for (Index k = 0; k < by_kernel.size(); ++k) gradient[k] += by_kernel[k];
     for (Index j = 0; j < W.U.cols(); ++j) {
-      gradient[by_kernel.size()] += W.V ? dot(W.U, *W.V, j) : W.U(j, j);
+      gradient[by_kernel.size()] += W.V ? column_dot(W.U, *W.V, j) : W.U(j, j);
     }
   }
 
@@ -183,22 +183,23 @@ class Posterior {
     return rows() > 0 ? solver_.matrix().diagonal.maxCoeff() : 1;
   }
 
-  /// The residual that counts as converged is too coarse in float for the mean not to move when the
-  /// method changes, so this goes on while steps still help.
+  /// In float, the solver's default tolerance would leave a mean that visibly depends on the
+  /// method. So this aims at a lower residual, and stops earlier only if steps no longer help.
   static CgResult<S> solve(Solver<S>& solver, const Matrix<S>& B) {
     return solver.solve(
         B, nullptr, solver.options().tolerance.value_or(std::is_same_v<S, float> ? 1e-5 : 1e-8));
   }
 
   /// The weights are exact for targets that differ from Z by the residual. So where rounding keeps
-  /// that above the default tolerance, it is enough that it is lost in the noise.
+  /// that above the default tolerance, it is enough that the residual is far below the noise.
   [[nodiscard]] bool accurate(const CgResult<S>& result, const Matrix<S>& Z) const {
     const SolveOptions& options = solver_.options();
     const bool lenient = !options.tolerance && result.iterations < options.max_iterations;
     const double noise = targets_->least_noise();
     for (Index j = 0; j < Z.cols(); ++j) {
       const double residual = result.residuals[j];
-      const double square = residual * residual * dot(Z, Z, j) / static_cast<double>(Z.rows());
+      const double square =
+          residual * residual * column_dot(Z, Z, j) / static_cast<double>(Z.rows());
       if (residual > solver_.tolerance() && !(lenient && square <= 1e-4 * noise)) return false;
     }
     return true;
@@ -231,7 +232,7 @@ class Posterior {
     }
   }
 
-  /// W's lower triangle, doubled, in strips: the inverse is never held whole.
+  /// Adds the gradient for twice W's lower triangle, in strips, so A^-1 is never held whole.
   void add_strips(const Solver<S>& solver, const Matrix<S>& alpha, const Derivative& derivative,
                   Vector<double>& gradient) const {
     const Index n = rows();
@@ -241,22 +242,16 @@ class Posterior {
     for (Index first = 0; first < n; first += width) {
       Weights<S> strip{Matrix<S>::Zero(n - first, std::min(width, n - first)), std::nullopt};
       Matrix<S>& W = strip.U;
-      lower_inverse(*solver.cholesky(), panel(W));
+      lower_inverse(*solver.cholesky(), block_ref(W));
       W *= static_cast<S>(-alpha.cols());
-      solver.matrix().algebra.subtract(panel(W), panel(alpha).row_run(first, W.rows()),
-                                       panel(negated).col_run(first, W.cols()));
+      solver.matrix().algebra.subtract(block_ref(W), block_ref(alpha).row_run(first, W.rows()),
+                                       block_ref(negated).col_run(first, W.cols()));
       for (Index j = 0; j < W.cols(); ++j) {
         std::fill_n(&W(0, j), j, S{0});
         W(j, j) /= 2;
       }
       add(derivative, first, strip, gradient);
     }
-  }
-
-  static double dot(const Matrix<S>& U, const Matrix<S>& V, Index j) {
-    double sum = 0;
-    for (Index i = 0; i < U.rows(); ++i) sum += double{U(i, j)} * V(i, j);
-    return sum;
   }
 
   std::shared_ptr<const Targets> targets_;

@@ -90,8 +90,8 @@ Index outputs_of(const K& kernel, const Observations& data) {
   return matrix.rows();
 }
 
-/// Whether the noise, which bounds the eigenvalues from below, is far above what rounding to float
-/// moves them by, and the products of the weights stay within float's range.
+/// Whether float is accurate enough. The noise bounds the eigenvalues from below, and must be far
+/// above their rounding error. The products of the weights must also stay within float's range.
 template <class S>
 bool float_suffices(const Vector<S>& diagonal, const Targets& targets) {
   if (diagonal.size() == 0 || !all_finite(diagonal)) return false;
@@ -117,7 +117,7 @@ std::shared_ptr<const Kriging> exact_kriging(const K& kernel,
   if constexpr (std::is_same_v<S, float>) {
     const Vector<S> diagonal = kernel_matrix(kernel, targets->data->x.cast<S>()).diagonal();
     // The dense method, if it was asked for, may fit the budget in float alone.
-    const auto budget = static_cast<double>(options.memory_budget.value_or(default_memory_budget));
+    const auto budget = static_cast<double>(budget_of(options));
     const bool confined = options.method == SolveMethod::cholesky &&
                           bytes_of<double>(diagonal.size(), diagonal.size()) > budget;
     const bool widened = wide_factor && wide_factor->rows() > 0;
@@ -151,7 +151,7 @@ auto condition(const K& kernel, const std::shared_ptr<const Observations>& data,
   };
   return Conditioned<T>({data, noise, outputs_of<S>(kernel, *data)},
                         {options.trend, data->x, std::numeric_limits<S>::epsilon()},
-                        options.solve.memory_budget.value_or(default_memory_budget), krige);
+                        budget_of(options.solve), krige);
 }
 
 }  // namespace pleach::detail

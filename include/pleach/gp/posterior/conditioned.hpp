@@ -7,8 +7,11 @@
 
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
+#include <pleach/core/key.hpp>
+#include <pleach/core/random.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
+#include <pleach/gp/posterior/places.hpp>
 #include <pleach/gp/posterior/trend.hpp>
 #include <pleach/kernel/dense_step.hpp>
 #include <pleach/kernel/evaluation/multi_output.hpp>
@@ -31,8 +34,8 @@ class Conditioned {
  public:
   using MakeKriging = std::function<std::shared_ptr<const Kriging>(std::shared_ptr<const Targets>)>;
 
-  /// Takes targets that lack their columns. The kriging sees y less its trend of least squares, so
-  /// that a large level costs no digits, and the basis scaled to be as large as what is left.
+  /// Fills in `targets.columns`. They hold y less its least-squares trend, so that a large level
+  /// costs no digits, and then the trend's basis, scaled to the size of what is left of y.
   Conditioned(Targets targets, TrendBasis<T> basis, std::size_t budget, const MakeKriging& make)
       : basis_(std::move(basis)), budget_(budget), p_(targets.outputs) {
     Matrix<T> y = targets.data->y;
@@ -44,6 +47,7 @@ class Conditioned {
     const Index c = rough.cols();
     targets.columns.resize(y.rows() * p_, c + q);
     targets.columns.leftCols(c) = by_outputs(y, p_);
+    y.resize(0, 0);
     targets.columns.rightCols(q) = basis_at(targets.data->x);
     targets_ = std::make_shared<const Targets>(std::move(targets));
     kriging_ = make(targets_);
@@ -59,9 +63,8 @@ class Conditioned {
   }
 
   [[nodiscard]] const Kriging& kriging() const { return *kriging_; }
-  [[nodiscard]] Index outputs() const { return p_; }
 
-  /// At the best coefficients, so the gradient needs no term for them.
+  /// The likelihood at the trend's best coefficients, so its gradient needs no term for them.
   [[nodiscard]] Likelihood likelihood(bool with_gradient) const {
     return kriging_->likelihood(beta_, with_gradient);
   }
@@ -94,7 +97,7 @@ class Conditioned {
     return for_each_column(kriged.variances);
   }
 
-  /// With a row and a column for each output of each query. The caller will need
+  /// The result has a row and a column for each output of each query. The caller will need
   /// `further` bytes for each entry.
   [[nodiscard]] Matrix<T> covariance(std::string_view operation, const Matrix<T>& queries,
                                      std::size_t further) const {
@@ -109,7 +112,7 @@ class Conditioned {
       const Matrix<T> r =
           missed(kriging_->predict(operation, queries, {.means = true}).means, basis_at(queries));
       const Matrix<T> negated = -r.transpose();
-      engine_algebra<T>.subtract(panel(joint), panel(r), panel(negated));
+      engine_algebra<T>.subtract(block_ref(joint), block_ref(r), block_ref(negated));
     }
     for (Index j = 0; j < joint.cols(); ++j) {
       for (Index i = 0; i < j; ++i) joint(i, j) = joint(j, i) = (joint(i, j) + joint(j, i)) / 2;
@@ -118,7 +121,41 @@ class Conditioned {
     return joint;
   }
 
-  /// Of the mean or of the variance: for each column of y, a column for each coordinate.
+  /// A column for each draw, with a row for each column of y at each query. A query is drawn once
+  /// however often it is repeated. Queries that are very near each other make the covariance
+  /// singular to working precision, so it is factorised with the least jitter that serves.
+  [[nodiscard]] Matrix<T> sample(Key key, const Matrix<T>& queries, Index count) const {
+    require(count >= 0, "sample: count is negative: {}", count);
+    check("sample", queries);
+    const auto [distinct, places] = distinct_rows(queries);
+    const Index size = distinct.rows() * p_;
+    const Matrix<T> means = mean("sample", distinct);
+    Matrix<T> factor = covariance("sample", distinct, sizeof(T));
+    if (const T total = factor.cwiseAbs().sum(); total > 0) {
+      const Cholesky<T> factored("sample", engine_algebra<T>, [&] { return factor; },
+                                 {.max_jitter = 2 * total});
+      factor.resize(0, 0);
+      factor = factored.factor();
+    }
+    const Index width = means.cols();
+    Matrix<T> draws(queries.rows() * width, count);
+    for (Index begin = 0; begin < count; begin += 256) {
+      const Index run = std::min<Index>(256, count - begin);
+      for (Index first = 0; first < width; first += p_) {
+        const Matrix<T> white = normal<T>(key.fold_in(begin).fold_in(first), run, size).transpose();
+        const Matrix<T> errors = engine_algebra<T>.product(block_ref(factor), white);
+        for (Index row = 0; row < queries.rows() * p_; ++row) {
+          const Index place = places[row / p_];
+          const Index column = first + (row % p_);
+          draws.row((row / p_ * width) + column).segment(begin, run) =
+              means(place, column) + errors.row((place * p_) + (row % p_)).array();
+        }
+      }
+    }
+    return draws;
+  }
+
+  /// The gradient of the mean or the variance, with a column for each coordinate and column of y.
   [[nodiscard]] Matrix<T> gradient(std::string_view operation, const Matrix<T>& queries,
                                    bool of_variance) const {
     check(operation, queries);
@@ -192,6 +229,7 @@ class Conditioned {
     };
   }
 
+ private:
   void check(std::string_view operation, const Matrix<T>& queries, Index neighbors = 0) const {
     require(queries.cols() == dim(),
             "{}: the training inputs have {} columns, but the queries are {} x {}: each query is a "
@@ -201,15 +239,11 @@ class Conditioned {
     require(neighbors >= 0, "{}: neighbors is negative: {}", operation, neighbors);
   }
 
- private:
   [[nodiscard]] Index dim() const { return targets_->data->x.cols(); }
   [[nodiscard]] bool has_trend() const { return targets_->basis > 0; }
 
   static Matrix<T> times(const Matrix<T>& A, const Matrix<T>& B) {
-    Matrix<T> product = Matrix<T>::Zero(A.rows(), B.cols());
-    const Matrix<T> negated = -B;
-    engine_algebra<T>.subtract(panel(product), panel(A), panel(negated));
-    return product;
+    return engine_algebra<T>.product(block_ref(A), B);
   }
 
   /// `entry(i, j)` for function j at point i, in the kriging's unit. Each output has its own trend.
@@ -226,7 +260,7 @@ class Conditioned {
                    [&](Index i, Index j) { return basis_.at(j, x.data() + i, x.rows()); });
   }
 
-  /// From the kriged columns of Z to the mean, where the basis is h.
+  /// The mean of y, from the kriged columns of Z and the basis h at the queries.
   [[nodiscard]] Matrix<T> with_trend(const Matrix<T>& means, const Matrix<T>& h) const {
     return less_trend(means, beta_) + times(h, rough_ + beta_);
   }
@@ -247,8 +281,8 @@ class Conditioned {
   T unit_ = 1;  // H is the basis times this.
   std::shared_ptr<const Targets> targets_;
   std::shared_ptr<const Kriging> kriging_;
-  Matrix<T> rough_;  // The coefficients of least squares.
-  Matrix<T> beta_;   // What the kernel adds to them.
+  Matrix<T> rough_;  // The trend's coefficients by ordinary least squares.
+  Matrix<T> beta_;   // What generalised least squares adds to them.
   Matrix<T> root_;   // C = root root'
 };
 

@@ -6,7 +6,6 @@
 #include <pleach/core/types.hpp>
 #include <pleach/gp/posterior/algebra.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
-#include <pleach/gp/posterior/point.hpp>
 #include <pleach/gp/vecchia/local.hpp>
 #include <pleach/kernel.hpp>
 #include <pleach/kernel/evaluation/pair_kernel.hpp>
@@ -19,10 +18,50 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 namespace pleach::detail {
 
-/// It computes in S.
+/// The exact process's `PointKriging`. All its working memory is set aside beforehand.
+template <class S>
+class ExactPoint {
+ public:
+  using T = Deferred<double, S>;
+  /// What gives the variance: the dense factor, or the query's neighbours.
+  using Variance = std::variant<Cholesky<S>, PointKriging>;
+
+  ExactPoint(PairKernel<T> kernel, const Targets& targets, const Matrix<S>& weights,
+             Variance variance)
+      : points_(std::move(kernel), targets.rows()),
+        weights_(weights.template cast<T>()),
+        variance_(std::move(variance)),
+        whitened_(targets.rows()) {
+    const Matrix<double>& x = targets.data->x;
+    for (Index i = 0; i < x.rows(); ++i) points_.place(i, x.data() + i, x.rows());
+  }
+
+  double operator()(const double* point, double* means) {
+    const auto k = points_.against(point, 1);
+    double variance = points_.variance();
+    if (const auto* factor = std::get_if<Cholesky<S>>(&variance_)) {
+      whitened_ = k.template cast<S>();
+      whiten_in_place(*factor, block_ref(whitened_));
+      variance = std::max(0.0, variance - whitened_.template cast<T>().squaredNorm());
+    } else {
+      variance = std::get<PointKriging>(variance_)(point, means);
+    }
+    for (Index j = 0; j < weights_.cols(); ++j) means[j] = k.dot(weights_.col(j));
+    return variance;
+  }
+
+ private:
+  PointAgainstAll<T> points_;
+  Matrix<T> weights_;  // A^-1 Z
+  Variance variance_;
+  Vector<S> whitened_;
+};
+
+/// The exact posterior, computed in the scalar S.
 template <class K, class S>
 class ExactKriging final : public Kriging {
  public:
@@ -31,27 +70,25 @@ class ExactKriging final : public Kriging {
       : targets_(std::move(targets)),
         covariance_(kernel_matrix(kernel, points())
                         .add_noise(noises())
-                        .with_memory_budget(options.memory_budget.value_or(default_memory_budget))),
-        posterior_(square_operator("GaussianProcess", covariance_), targets_, options,
-                   leading ? &*leading : nullptr) {}
+                        .with_memory_budget(budget_of(options))),
+        algebra_(square_operator("GaussianProcess", covariance_), targets_, options,
+                 leading ? &*leading : nullptr) {}
 
-  [[nodiscard]] SolveSummary summary() const override { return posterior_.summary(); }
+  [[nodiscard]] SolveSummary summary() const override { return algebra_.summary(); }
 
-  [[nodiscard]] Matrix<double> basis_products() const override {
-    return posterior_.basis_products();
-  }
+  [[nodiscard]] Matrix<double> basis_products() const override { return algebra_.basis_products(); }
 
   [[nodiscard]] Likelihood likelihood(const Matrix<double>& beta,
                                       bool with_gradient) const override {
-    typename Posterior<S>::Derivative of_block;
+    typename ExactAlgebra<S>::Derivative of_block;
     if (with_gradient) {
       of_block = [this](Index first, const Weights<S>& W) { return derivative(first, W); };
     }
-    return posterior_.likelihood(beta, ravel_size(kernel()), of_block);
+    return algebra_.likelihood(beta, ravel_size(kernel()), of_block);
   }
 
   [[nodiscard]] Kriged predict(std::string_view operation, const Matrix<double>& x,
-                               Moments wanted) const override {
+                               PredictionParts wanted) const override {
     const Matrix<S> queries = narrowed(operation, x);
     const KernelMatrix<K, S> cross = cross_of(queries);
     Kriged result;
@@ -60,7 +97,7 @@ class ExactKriging final : public Kriging {
       result.variances = nearby(operation)->predict(operation, x, wanted.neighbors).variances;
     } else if (wanted.variances) {
       const Vector<S> prior = kernel_matrix(kernel(), queries).diagonal();
-      result.variances = posterior_.inverse_forms(operation, prior.size(), columns_of(cross));
+      result.variances = algebra_.inverse_forms(operation, prior.size(), columns_of(cross));
       for (Index i = 0; i < prior.size(); ++i) {
         result.variances(i) = std::max(0.0, prior[i] - result.variances(i));
       }
@@ -107,7 +144,7 @@ class ExactKriging final : public Kriging {
       }
     };
     if (with_variances)
-      posterior_.solve_in_runs(operation, cross.cols(), p, 0, columns_of(cross), of_run);
+      algebra_.solve_in_runs(operation, cross.cols(), p, 0, columns_of(cross), of_run);
     return result;
   }
 
@@ -121,7 +158,7 @@ class ExactKriging final : public Kriging {
       const Matrix<S> run = columns_of(prior)(first, solved.cols()) - (cross.transpose() * solved);
       std::copy_n(run.data(), run.size(), &result(0, first));
     };
-    posterior_.solve_in_runs(operation, cross.cols(), 1, result.rows(), columns_of(cross), of_run);
+    algebra_.solve_in_runs(operation, cross.cols(), 1, result.rows(), columns_of(cross), of_run);
     return result;
   }
 
@@ -133,7 +170,7 @@ class ExactKriging final : public Kriging {
       for (Index j = 0; j < count; ++j) run(first + j, j) = 1;
       return run;
     };
-    Kriged result{targets_->columns, posterior_.inverse_forms("leave_one_out", n, identity)};
+    Kriged result{targets_->columns, algebra_.inverse_forms("leave_one_out", n, identity)};
     for (Index i = 0; i < n; ++i) {
       const double noisy = 1 / result.variances(i);
       for (Index j = 0; j < weights().cols(); ++j) result.means(i, j) -= noisy * weights()(i, j);
@@ -152,18 +189,18 @@ class ExactKriging final : public Kriging {
 
   [[nodiscard]] Groundwork groundwork() const override {
     Groundwork groundwork;
-    if (const Cholesky<S>* factor = posterior_.solver().cholesky()) {
+    if (const Cholesky<S>* factor = algebra_.solver().cholesky()) {
       std::get<std::optional<Cholesky<S>>>(groundwork.factor) = *factor;
     }
     return groundwork;
   }
 
  private:
-  /// The posterior sizes each run of columns by the budget, but never takes less than one.
+  /// The budget of the cross matrices. The algebra has already sized each run of their columns.
   static constexpr std::size_t unlimited = ~std::size_t{0};
 
   [[nodiscard]] const K& kernel() const { return covariance_.kernel(); }
-  [[nodiscard]] const Matrix<S>& weights() const { return posterior_.weights(); }
+  [[nodiscard]] const Matrix<S>& weights() const { return algebra_.weights(); }
   [[nodiscard]] decltype(auto) points() const { return targets_->data->x.template cast<S>(); }
 
   [[nodiscard]] Vector<double> noises() const {
@@ -178,12 +215,12 @@ class ExactKriging final : public Kriging {
     return queries;
   }
 
-  /// The columns k.
+  /// The kernel between the data and the queries: a column k for each output of each query.
   [[nodiscard]] KernelMatrix<K, S> cross_of(const Matrix<S>& queries) const {
     return kernel_matrix(kernel(), points(), queries).with_memory_budget(unlimited);
   }
 
-  static typename Posterior<S>::Columns columns_of(const KernelMatrix<K, S>& matrix) {
+  static typename ExactAlgebra<S>::Columns columns_of(const KernelMatrix<K, S>& matrix) {
     return [&matrix](Index first, Index count) {
       return matrix.block(0, first, matrix.rows(), count).dense();
     };
@@ -192,11 +229,11 @@ class ExactKriging final : public Kriging {
   [[nodiscard]] auto nearby(std::string_view operation) const {
     using T = Deferred<double, S>;
     return LocalKriging<T>::by_place(
-        LocalModel<T>(operation, kernel(), targets_, posterior_.solver().options()));
+        LocalModel<T>(operation, kernel(), targets_, algebra_.solver().options()));
   }
 
   [[nodiscard]] Cholesky<S> dense_factor() const {
-    if (const Cholesky<S>* factor = posterior_.solver().cholesky()) return *factor;
+    if (const Cholesky<S>* factor = algebra_.solver().cholesky()) return *factor;
     const double bytes = bytes_of<S>(targets_->rows(), targets_->rows());
     require(bytes <= static_cast<double>(covariance_.memory_budget()),
             "predictor: exact variances need a dense factor of {:.0f} bytes, but memory_budget is "
@@ -213,13 +250,13 @@ class ExactKriging final : public Kriging {
           covariance_.block(first, first, block_weights.rows(), block_weights.cols());
       return ravel<double>(block.weighted_sum_derivative(block_weights, parts).kernel);
     };
-    // A matrix of tasks is the one hyperparameter that can tell W from W'.
+    // Only the derivative by a matrix of tasks differs between W and W', so only it needs both.
     return targets_->outputs == 1 ? of(W.U) : Vector<double>((of(W.U) + of(W.U.transpose())) / 2);
   }
 
   std::shared_ptr<const Targets> targets_;
   KernelMatrix<K, S> covariance_;
-  Posterior<S> posterior_;  // It refers to covariance_.
+  ExactAlgebra<S> algebra_;  // It refers to covariance_.
 };
 
 }  // namespace pleach::detail

@@ -51,7 +51,7 @@ struct Targets {
   }
 
   /// Whether jitter leaves the model as it was: it is below the noise, or, if there is none, far
-  /// below the variation of Y. A residual cannot tell, for it is relative to Y's level.
+  /// below the variation of Y. The residual does not show this, since it is relative to Y's level.
   [[nodiscard]] bool tolerates(double jitter) const {
     if (jitter == 0 || least_noise() > 0) return jitter <= least_noise();
     for (Index j = 0; j < count(); ++j) {
@@ -102,7 +102,7 @@ struct Likelihood {
 };
 
 /// What is wanted of a prediction.
-struct Moments {
+struct PredictionParts {
   bool means = false;
   bool variances = false;
   Index neighbors = 0;  ///< As in `VarianceOptions`.
@@ -123,19 +123,18 @@ struct ConditioningSets;
 
 /// What one process has computed that the next can start from.
 struct Groundwork {
-  /// Of the covariance of the first rows, in the scalar that it was computed in.
+  /// The Cholesky factor of the first rows' covariance, in the scalar that it was computed in.
   std::tuple<std::optional<Cholesky<float>>, std::optional<Cholesky<double>>> factor{};
   std::shared_ptr<const ConditioningSets> sets{};
 };
 
-/// Queries have been checked, and `operation` is for errors and progress.
+/// A posterior under a prior mean of zero. Queries have been checked, and `operation` is for errors
+/// and progress.
 class Kriging {
  public:
   Kriging() = default;
   Kriging(const Kriging&) = delete;
-  Kriging(Kriging&&) = delete;
   Kriging& operator=(const Kriging&) = delete;
-  Kriging& operator=(Kriging&&) = delete;
   virtual ~Kriging() = default;
 
   [[nodiscard]] virtual SolveSummary summary() const = 0;
@@ -143,12 +142,12 @@ class Kriging {
   /// H' A^-1 Z
   [[nodiscard]] virtual Matrix<double> basis_products() const = 0;
 
-  /// Of Y - H beta.
+  /// The likelihood of Y - H beta.
   [[nodiscard]] virtual Likelihood likelihood(const Matrix<double>& beta,
                                               bool with_gradient) const = 0;
 
   [[nodiscard]] virtual Kriged predict(std::string_view operation, const Matrix<double>& queries,
-                                       Moments wanted) const = 0;
+                                       PredictionParts wanted) const = 0;
 
   /// The derivative of `predict` by the queries. The means come in any case.
   [[nodiscard]] virtual Kriged slopes(std::string_view operation, const Matrix<double>& queries,
@@ -163,7 +162,7 @@ class Kriging {
 
   [[nodiscard]] virtual PointKriging at_points(Index neighbors) const = 0;
 
-  /// For the same kernel and noise on more rows.
+  /// What a process with the same kernel and noise can reuse when it has more rows.
   [[nodiscard]] virtual Groundwork groundwork() const { return {}; }
 };
 

@@ -34,7 +34,7 @@ class TrendBasis {
       for (Index i = 0; i < n; ++i) h[i] = k == 0 ? 1 : x(i, k - 1) - origin_[k - 1];
       mix = Vector<T>::Unit(terms, k);
       if (k > 0) rounding[k] = std::max(epsilon, 1e-14) * x.col(k - 1).cwiseAbs().maxCoeff();
-      // Gram and Schmidt's process, twice, which leaves nothing but rounding.
+      // Gram-Schmidt is run twice, which makes h orthogonal to working precision.
       for (Index step = 0; step < 2 * kept; ++step) {
         const T share = values.col(step % kept).dot(h) / static_cast<T>(n);
         h -= share * values.col(step % kept);
@@ -61,7 +61,7 @@ class TrendBasis {
     return sum;
   }
 
-  /// Of function j along column k.
+  /// The slope of function j along column k.
   [[nodiscard]] T slope(Index j, Index k) const {
     return k < origin_.size() ? mixing_(k + 1, j) : 0;
   }

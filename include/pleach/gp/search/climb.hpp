@@ -51,7 +51,7 @@ struct Objective {
 
 /// Minimises a loss with no units: the log likelihood of white noise less the model's, per target.
 /// Points are ravelled hyperparameters, with the noise last.
-template <class S>
+template <class T>
 class Climber {
  public:
   /// The loss where there is no likelihood.
@@ -59,10 +59,10 @@ class Climber {
 
   double targets;
   double sample_targets;
-  double floor = 0;  ///< Of the noise.
+  double floor = 0;  ///< The least noise that a climb may reach.
   Index evaluations = 0;
 
-  Climber(const Coordinates& coordinates, const DataSurvey<S>& survey, Objective objective,
+  Climber(const Coordinates& coordinates, const DataSurvey<T>& survey, Objective objective,
           Index count, const GpFitOptions& options)
       : targets(static_cast<double>(count)),
         sample_targets(static_cast<double>(survey.sample_y.size())),
@@ -91,7 +91,7 @@ class Climber {
     return white - (log_likelihood / count);
   }
 
-  /// A point at which the covariance overflows, or is singular, is only a bad point.
+  /// As `evaluate`, but returns nothing where the covariance overflows or is singular.
   [[nodiscard]] std::optional<Likelihood> attempt(const Vector<double>& values,
                                                   Wanted wanted) const {
     try {
@@ -111,9 +111,9 @@ class Climber {
                : bad_loss;
   }
 
-  /// Runs L-BFGS from `found`, and updates it. From a start that is solved accurately it keeps to
-  /// points that are, since the errors of the others can look like gains. With no noise, jitter is
-  /// the rule, so all points count.
+  /// Runs L-BFGS from `found`, and updates it. If the solve at the start is accurate, points with
+  /// inaccurate solves are rejected, since their errors can look like gains. With no noise, most
+  /// points need jitter, so none is rejected.
   SearchPoint<double> climb(Fitted& found, Curvature<double>& curvature, Extent extent) {
     coordinates_.restart(found.values, floor);
     const double n = extent == Extent::sample ? sample_targets : targets;
@@ -127,7 +127,7 @@ class Climber {
       strict = strict.value_or(solved && found.values[noise_] > 0);
       if (!likelihood || (*strict && !solved)) return {u, Vector<double>::Zero(u.size()), bad_loss};
       latest = std::move(*likelihood);
-      const Deferred<Vector<double>, S> slope = coordinates_.pull_back(u, latest.gradient);
+      const Vector<T> slope = coordinates_.pull_back(u, latest.gradient);
       return {u, slope / -n, loss(latest.estimate.value(), n), 1e-10 + (error_of(latest) / n)};
     };
     SearchPoint<double> point = objective(Vector<double>::Zero(coordinates_.size()));
@@ -154,9 +154,9 @@ class Climber {
     return point;
   }
 
-  /// Far from its typical value a hyperparameter hardly matters, so its slope vanishes even if it
-  /// would do better further in. Unless that slope points outwards, this tries each power of ten on
-  /// the way in, until one does worse. Returns whether any did better.
+  /// Far from its typical value a hyperparameter hardly matters, so its slope vanishes even if a
+  /// nearer value is more likely. Unless that slope points away, this moves it towards the typical
+  /// value by powers of ten, until the likelihood falls. Returns whether any move was a gain.
   bool leave_plateaus(Fitted& found, const Vector<double>& typical,
                       const SearchPoint<double>& top) const {
     const double margin = (3 * top.error) + (0.01 / targets);
@@ -181,9 +181,9 @@ class Climber {
   }
 
  private:
-  /// Conjugate gradients slows down as the noise falls, so it gets a higher floor.
+  /// Conjugate gradients slows down as the noise falls, so the noise gets a higher floor under it.
   static bool is_iterative(const SolveOptions& options, Index rows) {
-    const auto budget = static_cast<double>(options.memory_budget.value_or(default_memory_budget));
+    const auto budget = static_cast<double>(budget_of(options));
     return options.method == SolveMethod::conjugate_gradients || options.preconditioner_rank ||
            bytes_of<double>(rows, rows) > budget;
   }

@@ -63,8 +63,8 @@ class Coordinates {
     return values;
   }
 
-  /// Puts u = 0 at other values, a little inside their bounds, on which they could not move. The
-  /// last number also gets a floor, unless it is zero.
+  /// Puts u = 0 at other values. A value on a bound could not move, so it is put a little inside.
+  /// The last number, the noise, also gets a floor, unless it is zero.
   void restart(const Vector<double>& start, double last_floor) {
     start_ = start;
     for (const Part& part : parts_) {

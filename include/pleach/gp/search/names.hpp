@@ -50,7 +50,8 @@ struct Names {
   }
 
  private:
-  /// The paths that begin with `head`, and have `part` in the rest. Both are whole with their dots.
+  /// The paths that begin with `head`, and have `part` in the rest. Both end in a dot, so
+  /// only whole names match.
   [[nodiscard]] std::vector<std::size_t> within(const std::string& head,
                                                 const std::string& part) const {
     std::vector<std::size_t> found;

@@ -15,17 +15,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <memory>
 #include <utility>
 #include <vector>
 
 namespace pleach::detail {
 
-/// Draws each target towards the mean until its own noise is no more than the variance among the
-/// quietest quarter of the rows, so that rows which say little do not set the scales of a fit.
+/// Shrinks the targets of very noisy rows towards the mean, so that they do not set the scales of a
+/// fit. Each is shrunk until its row noise is at most the variance of y over the quarter of the
+/// rows that have the least noise.
 template <class T>
-void quieten(Matrix<T>& y, const Vector<T>& row_noise) {
+void shrink_noisy_rows(Matrix<T>& y, const Vector<T>& row_noise) {
   if (row_noise.size() == 0) return;
   std::vector<T> sorted(row_noise.data(), row_noise.data() + row_noise.size());
   const auto quartile = sorted.begin() + std::min(y.rows() - 1, std::max<Index>(y.rows() / 4, 4));
@@ -43,22 +43,21 @@ void quieten(Matrix<T>& y, const Vector<T>& row_noise) {
   }
 }
 
-/// The survey of what the trend leaves to the kernel. `y_epsilon` is that of y's own type.
-template <class S>
-DataSurvey<S> survey_beyond_trend(const Observations& data, const GpFitOptions& options,
-                                  double y_epsilon) {
-  using T = Deferred<double, S>;
+/// The survey of what the trend leaves to the kernel. The epsilons are as in `DataSurvey`.
+template <class T>
+DataSurvey<T> survey_beyond_trend(const Observations& data, const GpFitOptions& options,
+                                  double x_epsilon, double y_epsilon) {
   Matrix<T> y = data.y;
-  quieten<T>(y, data.row_noise);
+  shrink_noisy_rows<T>(y, data.row_noise);
   if (options.trend != Trend::none && y.rows() > 0) {
     const Vector<T> sizes = y.cwiseAbs().colwise().maxCoeff().transpose();
-    TrendBasis<T>(options.trend, data.x, std::numeric_limits<S>::epsilon()).remove_from(y);
+    TrendBasis<T>(options.trend, data.x, x_epsilon).remove_from(y);
     for (Index j = 0; j < y.cols(); ++j) {
       const double rounding = std::max(y_epsilon, 1e-15) * sizes[j];
       if (y.col(j).cwiseAbs().maxCoeff() <= 2 * rounding) y.col(j).setZero();
     }
   }
-  return {data.x.cast<S>(), y, y_epsilon, options.solve.key.fold_in(2)};
+  return {data.x, y, x_epsilon, y_epsilon, options.solve.key.fold_in(2)};
 }
 
 /// `Parameters` is a `GpParameters`, and S the type that the points came in.
@@ -78,14 +77,14 @@ class FitObjective {
             options.neighbors);
   }
 
-  /// It refers to this object.
+  /// The result refers to this object.
   [[nodiscard]] Objective objective() {
     return {
         [this](const Vector<double>& values, Wanted wanted) { return evaluate(values, wanted); },
         [this](const Vector<double>& values) { return refresh(unravel(like_, values)); }};
   }
 
-  /// Of the process on all the rows.
+  /// The options of the process on all the rows.
   [[nodiscard]] const GpOptions& options() const { return options_; }
 
   /// The latest neighbours, if they are just those that a process with these values would choose.
@@ -101,7 +100,7 @@ class FitObjective {
                         data.x);
   }
 
-  /// A sample is exact even under `neighbors`: it is small, and then needs none chosen.
+  /// The sample's likelihood is exact even under `neighbors`, since the sample is small.
   Likelihood evaluate(const Vector<double>& values, Wanted wanted) {
     const Parameters trial = unravel(like_, values);
     if (wanted.extent == Extent::sample) {
@@ -114,7 +113,8 @@ class FitObjective {
         .likelihood(wanted.gradient);
   }
 
-  /// Neighbours suit a metric that is within a fifth of theirs on each column that matters.
+  /// Chooses the neighbours again, unless the kernel's metric is within a fifth of the one that
+  /// they were chosen by, on each column that matters.
   bool refresh(const Parameters& parameters) {
     if (options_.neighbors == 0) return false;
     const Vector<T> wanted = metric(parameters, *data_);

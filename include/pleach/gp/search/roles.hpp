@@ -5,6 +5,7 @@
 #include <pleach/core/types.hpp>
 #include <pleach/gp/search/coordinates.hpp>
 #include <pleach/gp/search/survey.hpp>
+#include <pleach/kernel/evaluation/fold_kernel.hpp>
 #include <pleach/kernel/evaluation/profile.hpp>
 #include <pleach/kernel/functions/algebra.hpp>
 #include <pleach/kernel/functions/kernels.hpp>
@@ -14,7 +15,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -31,7 +31,7 @@ struct Length {
   double power = 1;  ///< The hyperparameter goes as the distance to this power.
 };
 
-/// A kernel as far as its variance goes: `factor` times the sum or the product of its parts.
+/// The variance of a kernel: `factor` times the sum or the product of its parts.
 struct Term {
   double factor = 1;
   std::vector<Index> amplitudes{};  ///< Free hyperparameters that, together, scale the factor.
@@ -39,7 +39,7 @@ struct Term {
   std::vector<Term> parts{};
   bool sum = false;
   bool constant = false;  ///< It ignores the points.
-  double length = 0;      ///< Over which it is smooth at the start; 0 if it has no lengthscale.
+  double length = 0;      ///< Its lengthscale at the start, or 0 if it has none.
 
   /// Whether free hyperparameters can scale all of it.
   [[nodiscard]] bool scalable() const {
@@ -66,9 +66,7 @@ class Roles {
         coordinates_(&coordinates),
         inputs_(&inputs),
         outputs_(&outputs) {
-    std::vector<Index> columns(inputs.size());
-    std::iota(columns.begin(), columns.end(), 0);
-    whole = describe(kernel, 0, columns);
+    whole = describe(kernel, 0, indices_below(std::ssize(inputs)));
   }
 
  private:
@@ -87,16 +85,15 @@ class Roles {
     } else if constexpr (is_instance<K, Scaled>) {
       return scaled(amplitude(first), describe(kernel.kernel, first + 1, columns));
     } else if constexpr (is_instance<K, OnColumns>) {
-      Columns chosen;
-      for (const Index k : *kernel.columns) chosen.push_back(columns[to_size(k)]);
-      return describe(kernel.kernel, first, chosen);
+      return describe(kernel.kernel, first, chosen_columns(kernel, columns));
     } else if constexpr (is_instance<K, Multitask>) {
       return scaled(tasks(first + ravel_size(kernel.kernel), kernel.tasks.rows()),
                     describe(kernel.kernel, first, columns));
     } else if constexpr (std::is_same_v<K, Constant>) {
       return scaled(amplitude(first), {.constant = true});
     } else if constexpr (std::is_same_v<K, Linear>) {
-      // A slope follows the columns' deviations, unless their means would then swamp the noise.
+      // The variance is set by the columns' deviations. Their means count only if they are so
+      // large that rounding would swamp the noise.
       return scaled(amplitude(first), {.factor = mean_square(columns, 1e-6)});
     } else if constexpr (std::is_same_v<K, Polynomial>) {
       const double square = mean_square(columns, 1);
@@ -185,7 +182,7 @@ class Roles {
     return term;
   }
 
-  /// Returns the longest.
+  /// Adds the free ones among the `given` lengths to `list`. Returns the longest of all.
   double add_lengths(std::vector<Length>& list, const Lengthscale& given, Index first,
                      const Columns& columns) const {
     double longest = 0;
@@ -198,7 +195,7 @@ class Roles {
     return longest;
   }
 
-  /// The power of its k-th argument that a positive function goes as, by doubling that.
+  /// The exponent p for which doubling argument k multiplies f by 2^p; 0 unless f is positive.
   static double elasticity(const std::function<double(const Vector<double>&)>& f,
                            Vector<double> values, Index k) {
     const double before = f(values);
@@ -226,8 +223,8 @@ class Roles {
     }
   }
 
-  /// A function kernel shows its roles by experiment. A hyperparameter is a length for a column if
-  /// the distance at which the correlation falls to 0.6 goes as a simple power of it.
+  /// Finds the roles of a function kernel by evaluating it. A hyperparameter is a length for a
+  /// column if the distance at which the correlation falls to 0.6 goes as a simple power of it.
   Term probed(const Function& kernel, const Vector<double>& values, Index first,
               const Columns& columns) {
     const Index width = std::ssize(columns);

@@ -1,5 +1,6 @@
 // The search for the likelihood's maximum: rank some starts, climb from the best, step off
-// plateaus, and climb from another if the result is in doubt.
+// plateaus, and climb from another if the result is in doubt. A rehearsal is a cheap first climb,
+// on a sample of the rows or on some of Vecchia's terms.
 #pragma once
 
 #include <pleach/core/finite.hpp>
@@ -23,10 +24,10 @@
 
 namespace pleach::detail {
 
-template <class S>
+template <class T>
 class LikelihoodSearch {
  public:
-  LikelihoodSearch(const Coordinates& coordinates, const Roles& roles, const DataSurvey<S>& survey,
+  LikelihoodSearch(const Coordinates& coordinates, const Roles& roles, const DataSurvey<T>& survey,
                    Objective objective, Index targets, const GpFitOptions& options)
       : climber_(coordinates, survey, std::move(objective), targets, options),
         roles_(roles),
@@ -43,17 +44,18 @@ class LikelihoodSearch {
     if (survey_.variance == 0) return {at_level(), {.reason = StopReason::constant_targets}};
     if (!has_freedom_) return {given_, {.reason = StopReason::tolerance}};
     if (options_.max_iterations == 0) return {given_};
-    const Ladder<S> ladder(roles_, survey_);
+    const Ladder<T> ladder(roles_, survey_);
     typical_ = with_typical_noise(ladder.at(0));
     for (const Length& period : roles_.periods) typical_[period.index] = 0;
     const std::vector<Start> starts = ranked_starts(ladder);
 
-    // A sample cannot show what the finest of several rival parts is for, so they get no rehearsal.
+    // A sample is too sparse to fit the shortest of several competing lengthscales, so a kernel
+    // with such rival parts gets no rehearsal.
     const bool rivals = ladder.has_rival_parts();
     std::vector<Start> untried(starts.begin() + 1, starts.end());
     Fitted best = settle(starts.front(), sampled() && !rivals);
-    // Climbs from the given start, or from the best other of this kind; any other will do for the
-    // ladder. Returns whether it ends equally high.
+    // Climbs from the best untried start of this origin, where `ladder` stands for any start but
+    // the given one. Returns whether that climb reaches the same likelihood as the best so far.
     const auto try_next = [&](Origin origin) {
       const bool given = origin == Origin::given;
       const auto next = std::find_if(untried.begin(), untried.end(), [&](const Start& start) {
@@ -76,7 +78,7 @@ class LikelihoodSearch {
       try_next(Origin::ladder);
     if (ladder.suggests_other_periods(best.values)) try_next(Origin::found_periods);
     if (passed_over(best)) {
-      // A given start that came first was climbed after a rehearsal, which may have lost it.
+      // If the given start came first, its rehearsal may have led away from it. Try it without.
       if (!beaten && sampled() && !rivals) untried.push_back(starts.front());
       try_next(Origin::given);
     }
@@ -136,13 +138,13 @@ class LikelihoodSearch {
   }
 
   /// Multiplying the covariance by c = y' A^-1 y / n gains n (c - 1 - log c) / 2, which is the most
-  /// that any factor does. A start is rated with that gain, and takes it if it matters.
+  /// that any factor does. If that gain is at least 3, the start is scaled by c.
   void rate(Start& start, const Likelihood& likelihood) const {
     const double n = climber_.sample_targets;
     const double c = likelihood.misfit / n;
     start.loss = climber_.loss(likelihood.estimate.value(), n);
     start.unsolved = !likelihood.estimate.converged() || !is_finite(start.loss);
-    if (!is_finite(start.loss)) start.loss = Climber<S>::bad_loss;
+    if (!is_finite(start.loss)) start.loss = Climber<T>::bad_loss;
     if (!scalable_ || !is_finite(c) || c <= 0 || n * (c - 1 - std::log(c)) < 6) return;
     start.loss = climber_.loss(likelihood.normaliser, n) + ((1 + std::log(c)) / 2);
     start.values = scaled(std::move(start.values), c);
@@ -156,10 +158,10 @@ class LikelihoodSearch {
     return start;
   }
 
-  /// A fitted period may be a harmonic of the true one. Gives the most likely of its multiples up
-  /// to 4, unless that is the period itself. The periodic shapes start afresh and the noise
-  /// lower, as the fitted ones leave no room for another harmonic.
-  [[nodiscard]] std::optional<Start> at_a_multiple(const Length& period, const Ladder<S>& ladder,
+  /// A fitted period may be a harmonic of the true one. Returns a start at the most likely of 2, 3
+  /// and 4 times the period, if that beats the period itself. The periodic lengthscales are reset
+  /// and the noise is lowered, since their fitted values would hide another harmonic.
+  [[nodiscard]] std::optional<Start> at_a_multiple(const Length& period, const Ladder<T>& ladder,
                                                    const Vector<double>& fitted) const {
     Vector<double> values = ladder.at(0);
     if (noise_is_free_) values[noise_] = std::max(fitted[noise_] / 30, 2 * climber_.floor);
@@ -176,8 +178,8 @@ class LikelihoodSearch {
   }
 
   /// The given start and those that suit the data, from the most likely to the least.
-  [[nodiscard]] std::vector<Start> ranked_starts(const Ladder<S>& ladder) const {
-    // An error at the given start is the user's to hear.
+  [[nodiscard]] std::vector<Start> ranked_starts(const Ladder<T>& ladder) const {
+    // `evaluate` throws where `attempt` would not, so the user sees an error at the given start.
     Start given{given_, Origin::given};
     rate(given, climber_.evaluate(given_, {Extent::sample}));
     given.values = above_floor(std::move(given.values));
@@ -213,9 +215,8 @@ class LikelihoodSearch {
 
   // Climbing.
 
-  /// Climbs from a start, and again after each step off a plateau or change of neighbours. A
-  /// rehearsal, on the sample and then on some of Vecchia's terms, costs little, and finds most of
-  /// the way and of the curvature.
+  /// Climbs from a start, and again after each step off a plateau or change of neighbours. The
+  /// rehearsals come near the maximum and learn its curvature, which saves steps on all the data.
   Fitted settle(const Start& start, bool rehearse) {
     Fitted found{start.values};
     Curvature<double> curvature(20);
@@ -248,8 +249,8 @@ class LikelihoodSearch {
 
   // Judging a result.
 
-  /// The log likelihood gained over white noise about a level. Like any model of mean zero, that
-  /// one pays log(1 + n level / variance) / 2 for each column's level.
+  /// The log likelihood gained over white noise about a level. Like any model of mean zero, the
+  /// white noise is charged log(1 + n level / variance) / 2 for each column's level.
   [[nodiscard]] double evidence(const Fitted& found) const {
     const auto columns = static_cast<double>(survey_.outputs.size());
     const double price =
@@ -261,8 +262,8 @@ class LikelihoodSearch {
     return noise_is_free_ && evidence(found) < 2 + (0.005 * climber_.targets);
   }
 
-  /// Whether another start may do better: this one failed, or left far more to the noise than
-  /// separates neighbours.
+  /// Whether another start may do better: this climb failed, or explains nothing, or ended with a
+  /// noise far above the roughness between neighbouring targets.
   [[nodiscard]] bool in_doubt(const Fitted& found) const {
     if (found.status.reason == StopReason::max_iterations) return false;
     return !found.status.converged() || explains_nothing(found) ||
@@ -270,8 +271,8 @@ class LikelihoodSearch {
             found.values[noise_] > 2 * std::max(survey_.neighbours.roughness, climber_.floor));
   }
 
-  /// Whether the given start may know better: it points to fine structure that the result smooths
-  /// over, or it lost on the sample but wins on the whole data.
+  /// Whether the given start deserves a climb: it has a much shorter lengthscale than the result,
+  /// or it was less likely on the sample but beats the result on the whole data.
   [[nodiscard]] bool passed_over(const Fitted& found) const {
     const auto finer = [&](const Length& length) {
       return ratio(length, given_, typical_) < 0.1 && ratio(length, given_, found.values) < 0.2;
@@ -296,9 +297,9 @@ class LikelihoodSearch {
            std::any_of(roles_.lengths.begin(), roles_.lengths.end(), too_short);
   }
 
-  Climber<S> climber_;
+  Climber<T> climber_;
   const Roles& roles_;
-  const DataSurvey<S>& survey_;
+  const DataSurvey<T>& survey_;
   const GpFitOptions& options_;
   Vector<double> given_;
   Index noise_;  // Its index.

@@ -1,4 +1,4 @@
-// Starting points for a fit that follow the data's units, as the user's start cannot.
+// Starting points for a fit, scaled to the units of the data.
 #pragma once
 
 #include <pleach/core/types.hpp>
@@ -55,7 +55,7 @@ inline double allot(const Term& term, Share share, Vector<double>& values) {
       if (part.scalable()) variance += allot(part, {unit * each, unit * level_of(part)}, values);
     }
   } else if (!term.parts.empty()) {
-    // One factor of a product carries the share, and the others only their shapes.
+    // One factor of a product is scaled to meet the share. The others keep a variance near 1.
     const auto found = std::find_if(term.parts.begin(), term.parts.end(),
                                     [](const Term& part) { return part.scalable(); });
     const Term& carrier = found == term.parts.end() ? term.parts.front() : *found;
@@ -74,10 +74,10 @@ inline double allot(const Term& term, Share share, Vector<double>& values) {
 /// A ladder of starts. On its top rung each lengthscale spans the data, and each further rung
 /// divides them by three, down to the distance between neighbours. Where several kernels share a
 /// column they keep the order of their given lengthscales, a factor of five apart.
-template <class S>
+template <class T>
 class Ladder {
  public:
-  Ladder(const Roles& roles, const DataSurvey<S>& survey)
+  Ladder(const Roles& roles, const DataSurvey<T>& survey)
       : roles_(&roles), survey_(&survey), base_(roles.base) {
     allot(roles.whole, {survey.variance, survey.level}, base_);
     for (const Length& length : roles.lengths) {
@@ -138,7 +138,7 @@ class Ladder {
     return values;
   }
 
-  /// The same, but with the given lengthscales.
+  /// As `at`, but with the given lengthscales.
   [[nodiscard]] const Vector<double>& with_given_lengths() const { return base_; }
 
   /// `values` with the strongest periods of y in place of the given ones.
@@ -166,7 +166,7 @@ class Ladder {
   [[nodiscard]] double spread_of(Index k) const { return survey_->inputs[to_size(k)].spread; }
 
   const Roles* roles_;
-  const DataSurvey<S>* survey_;
+  const DataSurvey<T>* survey_;
   Vector<double> base_;
   std::vector<double> staggers_;  // For each length.
   double least_stagger_ = 1;

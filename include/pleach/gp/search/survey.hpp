@@ -1,15 +1,17 @@
-// The scales of a data set, found with no model: what a fit starts from, and judges its end by.
+// The scales of a data set, found without a model. A fit takes its starts from them, and judges its
+// result against them.
 #pragma once
 
 #include <pleach/core/key.hpp>
 #include <pleach/core/random.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/gp/posterior/trend.hpp>
+#include <pleach/kernel/evaluation/fold_kernel.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -18,12 +20,12 @@ namespace pleach::detail {
 /// The location and the width of a column.
 struct ColumnScale {
   double mean = 0;
-  double deviation = 0;  ///< The standard one; 0 if the values differ by rounding alone.
-  double spread = 0;     ///< The same for normal values, but not moved by a few outliers.
+  double deviation = 0;  ///< The standard deviation; 0 if the values differ by rounding alone.
+  double spread = 0;     ///< An estimate of it from the deciles, which outliers do not move.
 };
 
-template <class S>
-ColumnScale scale_of(const Matrix<S>& table, Index column, double epsilon) {
+template <class T>
+ColumnScale scale_of(const Matrix<T>& table, Index column, double epsilon) {
   std::vector<double> values(table.col(column).data(), table.col(column).data() + table.rows());
   if (values.empty()) return {};
   std::sort(values.begin(), values.end());
@@ -50,24 +52,23 @@ struct Neighbours {
 };
 
 /// Everything here follows the units of y and of each column of X, and ignores their origins.
-template <class S>
+/// T is double.
+template <class T>
 class DataSurvey {
  public:
   std::vector<ColumnScale> inputs;
   std::vector<ColumnScale> outputs;
   double variance = 0;  ///< Of y, averaged over its columns.
   double level = 0;     ///< The square of y's mean, likewise.
-  Matrix<S> sample_x;   ///< Some of the rows, or all if they are few.
-  Matrix<double> sample_y;
+  Matrix<T> sample_x;   ///< Some of the rows, or all if they are few.
+  Matrix<T> sample_y;
   std::vector<Index> sample_rows;
-  Neighbours neighbours;  ///< Within the sample, in whichever sense makes y the smoothest.
+  Neighbours neighbours;  ///< In the sample: nearest in all columns, or along the smoothest.
 
-  /// `y_epsilon` is that of the type that y came in.
-  DataSurvey(const Matrix<S>& x, const Matrix<double>& y, double y_epsilon, Key key)
+  /// The epsilons are those of the types that x and y came in.
+  DataSurvey(const Matrix<T>& x, const Matrix<T>& y, double x_epsilon, double y_epsilon, Key key)
       : rows_(x.rows()) {
-    for (Index k = 0; k < x.cols(); ++k) {
-      inputs.push_back(scale_of(x, k, std::numeric_limits<S>::epsilon()));
-    }
+    for (Index k = 0; k < x.cols(); ++k) inputs.push_back(scale_of(x, k, x_epsilon));
     for (Index j = 0; j < y.cols(); ++j) {
       const ColumnScale& scale = outputs.emplace_back(scale_of(y, j, y_epsilon));
       variance += scale.deviation * scale.deviation / static_cast<double>(y.cols());
@@ -86,23 +87,18 @@ class DataSurvey {
 
   [[nodiscard]] Index rows() const { return rows_; }
 
-  /// A variance too small to matter: this share of the roughness, within 1e-10 to 1e-6 of y's. A
-  /// steep linear trend raises both, so it is also far below what such a trend leaves, if anything.
+  /// A variance too small to matter: `share` times the roughness, kept within 1e-10 to 1e-6 of y's
+  /// variance. A steep linear trend inflates both of those, so the result is also at most 1e-4 of
+  /// the variance that a linear fit leaves, unless that fit is exact.
   [[nodiscard]] double negligible_variance(double share) const {
     const double negligible =
         std::clamp(share * neighbours.roughness, 1e-10 * variance, 1e-6 * variance);
     if (variance == 0 || sample_x.cols() > size() / 10) return negligible;
-    std::vector<Column> basis{Column(to_size(size()), 1)};
-    for (Index k = 0; k < sample_x.cols(); ++k) {
-      Column column;
-      for (Index i = 0; i < size(); ++i) column.push_back(gap(0, i, k));
-      basis.push_back(less_projection(std::move(column), basis));
+    Matrix<T> gaps(size(), sample_x.cols());
+    for (Index k = 0; k < gaps.cols(); ++k) {
+      for (Index i = 0; i < size(); ++i) gaps(i, k) = gap(0, i, k);
     }
-    double left = 0;
-    for (Index j = 0; j < sample_y.cols(); ++j) {
-      const Column rest = less_projection(standardised(j), basis);
-      left += dot(rest, rest) / static_cast<double>(sample_y.size());
-    }
+    const double left = detrended(gaps).squaredNorm() / static_cast<double>(sample_y.size());
     return left > 1e-13 ? std::min(negligible, 1e-4 * left * variance) : negligible;
   }
 
@@ -113,25 +109,22 @@ class DataSurvey {
     const double first = sample_x(order.front(), k);
     const double span = sample_x(order.back(), k) - first;
     if (span <= 0) return 0;
-    Column times;
-    for (Index i = 0; i < size(); ++i) times.push_back((sample_x(i, k) - first) / span);
-
-    std::vector<Column> cubics;
-    for (Column powers(times.size(), 1); cubics.size() < 4;) {
-      cubics.push_back(less_projection(powers, cubics));
-      for (std::size_t i = 0; i < times.size(); ++i) powers[i] *= times[i];
+    Matrix<T> powers(size(), 3);  // Of the time, which goes from 0 to 1.
+    for (Index i = 0; i < size(); ++i) {
+      const double time = (sample_x(i, k) - first) / span;
+      for (Index p = 0; p < 3; ++p) powers(i, p) = std::pow(time, p + 1);
     }
+    const Matrix<T> rest = detrended(powers);
 
     // Frequencies go in eighths of a cycle over the span, up to a cycle for every two rows.
     constexpr double eighth = 0.125;
     std::vector<double> power(to_size(4 * std::min<Index>(rows_, 20'000)));
     for (Index j = 0; j < sample_y.cols(); ++j) {
-      const Column rest = less_projection(standardised(j), cubics);
       std::vector<std::pair<double, double>> sums(power.size());
-      for (std::size_t i = 0; i < times.size(); ++i) {
-        const double cosine = std::cos(2 * std::numbers::pi * eighth * times[i]);
-        const double sine = std::sin(2 * std::numbers::pi * eighth * times[i]);
-        double a = rest[i];
+      for (Index i = 0; i < size(); ++i) {
+        const double cosine = std::cos(2 * std::numbers::pi * eighth * powers(i, 0));
+        const double sine = std::sin(2 * std::numbers::pi * eighth * powers(i, 0));
+        double a = rest(i, j);
         double b = 0;
         for (auto& [real, imaginary] : sums) {
           real += a;
@@ -157,8 +150,6 @@ class DataSurvey {
   }
 
  private:
-  using Column = std::vector<double>;
-
   struct Pair {
     Index first;
     Index second;
@@ -168,7 +159,7 @@ class DataSurvey {
   [[nodiscard]] Index size() const { return sample_x.rows(); }
 
   /// Selection sampling (Knuth's algorithm S). A regular stride could hide a period.
-  void draw_sample(const Matrix<S>& x, const Matrix<double>& y, Key key) {
+  void draw_sample(const Matrix<T>& x, const Matrix<T>& y, Key key) {
     const Index count =
         y.size() <= 600
             ? rows_
@@ -190,10 +181,10 @@ class DataSurvey {
   /// The distance from point i to point j along column k, in spreads.
   [[nodiscard]] double gap(Index i, Index j, Index k) const {
     const double spread = inputs[to_size(k)].spread;
-    return spread > 0 ? (double{sample_x(j, k)} - sample_x(i, k)) / spread : 0;
+    return spread > 0 ? (sample_x(j, k) - sample_x(i, k)) / spread : 0;
   }
 
-  /// Each point with the nearest that is not at the same place. Those that are go to `repeats`.
+  /// Pairs each point with the nearest at another place. Pairs at one place go to `repeats`.
   [[nodiscard]] std::vector<Pair> nearest_pairs(std::vector<Pair>& repeats) const {
     std::vector<Pair> pairs;
     std::vector<double> squares;
@@ -217,8 +208,7 @@ class DataSurvey {
   }
 
   [[nodiscard]] std::vector<Index> sorted_by(Index k) const {
-    std::vector<Index> order(to_size(size()));
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<Index> order = indices_below(size());
     std::sort(order.begin(), order.end(), [&](Index i, Index j) {
       return std::pair(sample_x(i, k), i) < std::pair(sample_x(j, k), j);
     });
@@ -247,7 +237,8 @@ class DataSurvey {
     return mean;
   }
 
-  /// Adopts these pairs if they are nearest in all columns, or make y clearly smoother than those.
+  /// Sets `neighbours` from these pairs. Pairs that are adjacent along one `column` replace the
+  /// earlier ones only if y is clearly smoother across them.
   void compare(const std::vector<Pair>& pairs, Index column) {
     if (2 * std::ssize(pairs) < size()) return;
     const auto count = static_cast<double>(std::ssize(pairs) * sample_y.cols());
@@ -269,25 +260,16 @@ class DataSurvey {
                   distances[distances.size() / 2], alike, column};
   }
 
-  [[nodiscard]] Column standardised(Index j) const {
-    Column column;
-    for (Index i = 0; i < size(); ++i) {
-      column.push_back((sample_y(i, j) - outputs[to_size(j)].mean) / std::sqrt(variance));
+  /// The standardised sample of y, less its least-squares fit by a level and the `terms`.
+  [[nodiscard]] Matrix<T> detrended(const Matrix<T>& terms) const {
+    Matrix<T> y(size(), sample_y.cols());
+    for (Index j = 0; j < y.cols(); ++j) {
+      for (Index i = 0; i < size(); ++i) {
+        y(i, j) = (sample_y(i, j) - outputs[to_size(j)].mean) / std::sqrt(variance);
+      }
     }
-    return column;
-  }
-
-  static double dot(const Column& u, const Column& v) {
-    return std::inner_product(u.begin(), u.end(), v.begin(), 0.0);
-  }
-
-  /// A step of Gram and Schmidt's process. The basis is orthogonal, and may hold zeros.
-  static Column less_projection(Column v, const std::vector<Column>& basis) {
-    for (const Column& u : basis) {
-      const double share = dot(u, v) / (dot(u, u) + 1e-20);
-      for (std::size_t i = 0; i < v.size(); ++i) v[i] -= share * u[i];
-    }
-    return v;
+    TrendBasis<T>(Trend::linear, terms, 1e-11).remove_from(y);
+    return y;
   }
 
   Index rows_;

@@ -3,10 +3,14 @@
 
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
+#include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
 #include <pleach/gp/posterior/places.hpp>
 #include <pleach/gp/vecchia/systems.hpp>
+#include <pleach/kernel/evaluation/pair_kernel.hpp>
+#include <pleach/kernel/matrix/selection.hpp>
+#include <pleach/linalg/products.hpp>
 #include <pleach/pairwise/fast/neighbors.hpp>
 #include <pleach/pairwise/fast/tree.hpp>
 
@@ -21,7 +25,7 @@ namespace pleach::detail {
 /// The most points in a leaf of a tree that is searched for neighbours.
 inline constexpr Index neighbor_leaf_size = 16;
 
-/// T is double.
+/// Kriging on each query's nearest rows. T is double.
 template <class T>
 class LocalKriging {
  public:
@@ -85,13 +89,13 @@ class LocalKriging {
   explicit LocalKriging(LocalModel<T> given)
       : model(std::move(given)), tree_(model.x() * model.metric.asDiagonal(), neighbor_leaf_size) {}
 
-  /// On one row for each place, so that repeated rows do not take up a query's neighbours.
+  /// Pools repeated rows first, so that they do not take up a query's neighbours.
   static std::shared_ptr<const LocalKriging> by_place(LocalModel<T> model) {
     model.targets = pooled<T>(model.targets);
     return std::make_shared<const LocalKriging>(std::move(model));
   }
 
-  /// As many of these neighbours as there can be.
+  /// `neighbors`, or the number of rows if that is less.
   [[nodiscard]] Index at_most(Index neighbors) const {
     return std::min(neighbors, model.x().rows());
   }
@@ -143,5 +147,63 @@ class LocalKriging {
  private:
   SpatialTree<T> tree_;  // Of the points, scaled by the metric.
 };
+
+/// The joint covariance of the predictions' errors.
+///
+/// The errors at queries i and j have the covariance w_i' B w_j, where B is the kernel's own
+/// covariance of the two queries and their neighbours. So the result is never indefinite, and its
+/// diagonal holds the predicted variances.
+template <class T>
+Matrix<T> error_covariance(std::string_view operation, const LocalKriging<T>& local,
+                           const Matrix<T>& queries, Index neighbors) {
+  const LocalModel<T>& model = local.model;
+  const Index n = model.x().rows();
+  const Index m = queries.rows();
+  Matrix<T> weights(neighbors + 1, m);
+  Matrix<Index> places(neighbors + 1, m);  // Rows of the data, with the queries after those.
+  local.for_each_query(
+      operation, queries, neighbors, false, [&](const auto& worker, Index lane, Index i) {
+        for (Index slot = 0; slot <= neighbors; ++slot) {
+          weights(slot, i) = worker.systems.weight(slot, lane);
+          places(slot, i) = slot < neighbors ? worker.systems.row(slot, lane) : n + i;
+        }
+      });
+
+  // Near queries share neighbours, so each point is listed once.
+  const Footprint used({places.size(), n + m, [&](Index e) { return places(e); }}, 1);
+  for (Index e = 0; e < places.size(); ++e) places(e) = used.outputs[e];
+  Matrix<T> points(queries.cols(), used.points.size());
+  PointAgainstAll<T> listed(model.kernel, points.cols());
+  for (Index place = 0; place < points.cols(); ++place) {
+    const Index row = used.points[place];
+    points.col(place) = (row < n ? model.x().row(row) : queries.row(row - n)).transpose();
+    listed.place(place, &points(0, place), 1);
+  }
+
+  Matrix<T> result = Matrix<T>::Zero(m, m);
+  const auto fill_column = [&](PointAgainstAll<T>& kernel, Index j) {
+    Vector<T> product = Vector<T>::Zero(points.cols());  // B w_j
+    for (Index slot = 0; slot <= neighbors; ++slot) {
+      const Index place = places(slot, j);
+      product += weights(slot, j) * kernel.against(&points(0, place), 1);
+      if (slot == neighbors) break;
+      product[place] += weights(slot, j) * model.targets->noise_at(used.points[place]);
+    }
+    for (Index i = 0; i < m; ++i) {
+      for (Index slot = 0; slot <= neighbors; ++slot) {
+        result(i, j) += weights(slot, i) * product[places(slot, i)];
+      }
+    }
+  };
+  for (Index begin = 0; begin < m; begin += 256) {
+    const Index size = std::min<Index>(256, m - begin);
+    for_each_run(size, 8, 32 * neighbors * points.cols(), [&](Index first, Index count) {
+      PointAgainstAll<T> kernel = listed;
+      for (Index j = first; j < first + count; ++j) fill_column(kernel, begin + j);
+    });
+    report(model.options.progress, {.operation = operation, .done = begin + size, .total = m});
+  }
+  return result;
+}
 
 }  // namespace pleach::detail

@@ -21,7 +21,7 @@
 namespace pleach::detail {
 
 struct ConditioningSets {
-  Vector<double> metric;  ///< Under which the neighbours are the nearest.
+  Vector<double> metric;  ///< The scale of each column when the neighbours were chosen.
   /// A column for each row of the data: its neighbours, of which some may be absent, and then the
   /// row itself. Near rows have near columns.
   Matrix<std::int32_t> rows;
@@ -31,8 +31,8 @@ struct ConditioningSets {
 };
 
 /// An order in which each point lies far from the earlier ones, much as in the max-min order, but
-/// in n log n time for any number of columns. It goes through a tree's boxes from the widest on,
-/// and takes from each that has no point taken the one nearest to its centre.
+/// in n log n time for any number of columns. It visits a tree's boxes from the widest down. From
+/// each box that has no chosen point yet, it chooses the point nearest to the centre.
 template <class T>
 std::vector<Index> spread_order(Matrix<T> points) {
   const SpatialTree<T> tree(std::move(points), 1);
@@ -66,19 +66,19 @@ std::vector<Index> spread_order(Matrix<T> points) {
   return order;
 }
 
-/// The early rows have neighbours far away, which keeps the long range of the kernel. The later
-/// half of each leading part of the order searches a tree of that part, in which at least half of
-/// the points are earlier.
+/// Each row's nearest neighbours among the rows before it in the spread order. Early rows get
+/// distant neighbours, which keeps the long range of the kernel. Rows [m / 2, m) of the order
+/// search a tree of the first m rows, so at least half of that tree's points are earlier than they
+/// are.
 template <class T>
 std::shared_ptr<const ConditioningSets> conditioning_sets(const Matrix<T>& x,
                                                           const Vector<T>& metric, Index neighbors,
                                                           const SolveOptions& options) {
   const Index count = std::min(neighbors, x.rows() - 1);
-  // The tree that orders the rows is gone before the sets are made. It takes these words for a row.
+  // The ordering's tree takes this many words a row, and is freed before the sets are made.
   const Index ordering = 64 + (24 * x.cols());
   require_fits<std::int32_t>("GaussianProcess with neighbors", x.rows(),
-                             std::max(count + 16, ordering),
-                             options.memory_budget.value_or(default_memory_budget));
+                             std::max(count + 16, ordering), budget_of(options));
   const std::vector<Index> order = spread_order<T>(x * metric.asDiagonal());
   ConditioningSets sets{
       metric, Matrix<std::int32_t>::Constant(count + 1, x.rows(), LocalSystems<T>::absent)};
@@ -111,7 +111,7 @@ std::shared_ptr<const ConditioningSets> conditioning_sets(const Matrix<T>& x,
 }
 
 /// Some of the sets, whose likelihood estimates that of all: evenly spaced ones from each half that
-/// was searched. So the few early rows, which alone know the long range, are all there.
+/// was searched. So all the early rows are kept, which alone carry the kernel's long range.
 template <class T>
 std::shared_ptr<const ConditioningSets> thinned(const ConditioningSets& all) {
   std::vector<Index> columns;

@@ -15,7 +15,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -57,17 +56,14 @@ struct LocalModel {
         metric(metric_of<T>(kernel, x())) {}
 
   [[nodiscard]] const Matrix<T>& x() const { return targets->data->x; }
-  [[nodiscard]] std::size_t budget() const {
-    return options.memory_budget.value_or(default_memory_budget);
-  }
 
   /// How many threads have room for systems of so many neighbours. Fails if not one has.
   double room_for(std::string_view operation, Index neighbors) const {
     const double bytes = bytes_of<T>((neighbors + 1) * (neighbors + 2) / 2,
                                      pair_lanes * (kernel.numbers_for_entry() + 2));
-    const double fitting = (static_cast<double>(budget()) + bytes_beyond_budget) / bytes;
+    const double fitting = (static_cast<double>(budget_of(options)) + bytes_beyond_budget) / bytes;
     require(fitting >= 1, "{}: {} neighbours need {:.0f} bytes, but memory_budget is {}", operation,
-            neighbors, bytes, budget());
+            neighbors, bytes, budget_of(options));
     return fitting;
   }
 
@@ -133,10 +129,10 @@ class LocalSystems {
     return rows_[to_size((slot * pair_lanes) + lane)];
   }
   [[nodiscard]] T weight(Index slot, Index lane) const { return weights_[slot][lane]; }
-  /// Of the miss. It is not positive if the kernel is not positive definite.
+  /// The variance of the miss. It is not positive if the kernel is not positive definite.
   [[nodiscard]] T variance(Index lane) const { return summary_[0][lane]; }
   [[nodiscard]] T jitter(Index lane) const { return summary_[1][lane]; }
-  /// Of the last slot, before any regression.
+  /// The variance of the last slot, before any regression.
   [[nodiscard]] T prior(Index lane) const { return summary_[2][lane]; }
 
   /// The neighbours' prediction of a column that has a value for each row.
@@ -193,9 +189,9 @@ class LocalSystems {
     }
   }
 
-  /// Cholesky's factorisation, a column at a time. Each noise is raised to what rounding could take
-  /// from a pivot, so that repeated points need no second try. That counts as jitter only
-  /// where the pivot would notice.
+  /// Cholesky's factorisation, a column at a time. Each noise is raised to the rounding error of a
+  /// pivot, so that repeated points never make it fail. The rise is reported as jitter only where
+  /// it is above a thousandth of the pivot.
   template <class P>
   PLEACH_INLINE void factorize(T* a, Index lane) {
     const T rounding = 4 * static_cast<T>(last_ + 1) * std::numeric_limits<T>::epsilon();

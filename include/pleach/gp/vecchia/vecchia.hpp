@@ -8,7 +8,6 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
-#include <pleach/gp/vecchia/joint.hpp>
 #include <pleach/gp/vecchia/local.hpp>
 #include <pleach/gp/vecchia/sets.hpp>
 #include <pleach/gp/vecchia/systems.hpp>
@@ -34,7 +33,7 @@ class VecchiaKriging final : public Kriging {
   /// The exact process on a few rows.
   using Exact = std::function<std::shared_ptr<const Kriging>(std::shared_ptr<const Targets>)>;
 
-  /// It chooses its own sets if there are none.
+  /// If `sets` is null, the conditioning sets are chosen here.
   VecchiaKriging(LocalModel<T> model, Index neighbors, std::shared_ptr<const ConditioningSets> sets,
                  Exact exact)
       : model_(std::move(model)),
@@ -69,7 +68,7 @@ class VecchiaKriging final : public Kriging {
         sums.largest = std::max(sums.largest, systems.prior(lane));
       }
     };
-    for (const Totals& part : sweep(zero, add)) {
+    for (const Totals& part : regress_all(zero, add)) {
       totals_.products += part.products;
       totals_.misfit += part.misfit;
       totals_.log_determinant += part.log_determinant;
@@ -107,7 +106,7 @@ class VecchiaKriging final : public Kriging {
   }
 
   [[nodiscard]] Kriged predict(std::string_view operation, const Matrix<double>& queries,
-                               Moments wanted) const override {
+                               PredictionParts wanted) const override {
     return local()->predict(operation, queries, or_default(wanted.neighbors));
   }
 
@@ -169,13 +168,13 @@ class VecchiaKriging final : public Kriging {
 
   /// Regresses every row on its set, and calls `add(sums, systems, first, lanes)` for each group
   /// of sets. Returns the sums of each chunk. Lanes beyond the last row repeat it.
-  template <class Sums, class Add>
-  [[nodiscard]] std::vector<Sums> sweep(const Sums& zero, const Add& add) const {
+  template <class Part, class Add>
+  [[nodiscard]] std::vector<Part> regress_all(const Part& zero, const Add& add) const {
     const Index total = sets_->rows.cols();
-    std::vector<Sums> parts(to_size(ceil_div(total, model_.chunk)));
+    std::vector<Part> parts(to_size(ceil_div(total, model_.chunk)));
     model_.for_each_chunk("vecchia", total, count(), [&](Index begin, Index size) {
       LocalSystems<T> systems(model_, count());
-      Sums sums = zero;
+      Part sums = zero;
       for (Index first = begin; first < begin + size; first += pair_lanes) {
         const Index lanes = std::min(pair_lanes, begin + size - first);
         for (Index lane = 0; lane < pair_lanes; ++lane) {
@@ -210,7 +209,7 @@ class VecchiaKriging final : public Kriging {
       systems.pull_back(g, sums.data());
     };
     Vector<T> total = Vector<T>::Zero(model_.kernel.parameters() + 1);
-    for (const Vector<T>& part : sweep(total, add)) total += part;
+    for (const Vector<T>& part : regress_all(total, add)) total += part;
     return total;
   }
 

@@ -8,6 +8,7 @@
 #include <pleach/kernel/functions/lengthscale.hpp>
 #include <pleach/tree.hpp>
 
+#include <numeric>
 #include <type_traits>
 #include <vector>
 
@@ -16,6 +17,22 @@ namespace pleach::detail {
 /// A kernel whose profile takes x . y, and not a squared distance.
 template <class K>
 concept OfDotProduct = List<Linear, Polynomial, Constant>::contains<K>;
+
+/// 0, 1, ..., count - 1.
+inline std::vector<Index> indices_below(Index count) {
+  std::vector<Index> indices(to_size(count));
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+/// The columns of the points that `kernel.kernel` sees, if `kernel` itself sees `columns`.
+template <class Inner>
+std::vector<Index> chosen_columns(const OnColumns<Inner>& kernel,
+                                  const std::vector<Index>& columns) {
+  std::vector<Index> chosen;
+  for (const Index k : *kernel.columns) chosen.push_back(columns[to_size(k)]);
+  return chosen;
+}
 
 /// A column of the points, as one leaf of a kernel sees it.
 struct Axis {
@@ -58,9 +75,7 @@ auto fold_kernel(const K& kernel, const std::vector<Index>& columns, Index first
     return builder.scaled(kernel.scale, first,
                           fold_kernel(kernel.kernel, columns, first + 1, builder));
   } else if constexpr (is_instance<K, OnColumns>) {
-    std::vector<Index> chosen;
-    for (const Index k : *kernel.columns) chosen.push_back(columns[to_size(k)]);
-    return fold_kernel(kernel.kernel, chosen, first, builder);
+    return fold_kernel(kernel.kernel, chosen_columns(kernel, columns), first, builder);
   } else {
     return builder.leaf(kernel, axes_of(kernel, columns, first), first);
   }

@@ -14,6 +14,7 @@
 
 #include <Eigen/Core>
 
+#include <functional>
 #include <type_traits>
 
 namespace pleach::detail {
@@ -36,21 +37,27 @@ constexpr bool has_several_outputs() {
   }
 }
 
-/// A kernel's tiles as a source for the engine.
-template <class K, class S>
-class KernelSource : public Tiles<K, S> {
- public:
+/// A kernel's tiles as a source for the engine. It hides the kernel's type, at one indirect call
+/// for each tile, so that the engine's sweeps are compiled once for all kernels.
+template <class S>
+struct KernelSource {
   using Scalar = S;
+  Index height;
+  Index width;
+  double cost;
+  std::function<void(Tile<S>&)> fill;
 
-  KernelSource(const K& kernel, const Inputs<S>& inputs)
-      : Tiles<K, S>(kernel, inputs), rows_(inputs.x.size()), cols_(inputs.y.size()) {}
+  /// It refers to `tiles`.
+  template <class K>
+  KernelSource(const Tiles<K, S>& tiles, Index x_points, Index y_points)
+      : height(x_points),
+        width(y_points),
+        cost(tiles.entry_cost()),
+        fill([&tiles](Tile<S>& tile) { tiles.fill(tile); }) {}
 
-  [[nodiscard]] Index rows() const { return rows_; }
-  [[nodiscard]] Index cols() const { return cols_; }
-
- private:
-  Index rows_;
-  Index cols_;
+  [[nodiscard]] Index rows() const { return height; }
+  [[nodiscard]] Index cols() const { return width; }
+  [[nodiscard]] double entry_cost() const { return cost; }
 };
 
 template <class K, class S, bool Several = has_several_outputs<K>()>
@@ -63,24 +70,26 @@ class Gram {
   Gram(const K& kernel, const Inputs<S>& inputs)
       : upright_(inputs.x.size() >= tile_size || inputs.x.size() >= inputs.y.size()),
         cover_(inputs.symmetric ? Cover::upper : Cover::whole),
-        source_(kernel, upright_ ? inputs : inputs.transpose()) {}
+        rows_((upright_ ? inputs.x : inputs.y).size()),
+        cols_((upright_ ? inputs.y : inputs.x).size()),
+        tiles_(kernel, upright_ ? inputs : inputs.transpose()) {}
 
   [[nodiscard]] Outputs outputs() const { return {}; }
-  [[nodiscard]] double entry_cost() const { return source_.entry_cost(); }
+  [[nodiscard]] double entry_cost() const { return tiles_.entry_cost(); }
   [[nodiscard]] S at(Index i, Index j) const {
-    return upright_ ? source_.at(i, j) : source_.at(j, i);
+    return upright_ ? tiles_.at(i, j) : tiles_.at(j, i);
   }
 
   [[nodiscard]] Matrix<S> dense(const Sweep& sweep) const {
-    Matrix<S> entries = to_dense(source_, cover_, sweep);
+    Matrix<S> entries = to_dense(source(), cover_, sweep);
     if (upright_) return entries;
     return entries.transpose();
   }
 
   [[nodiscard]] Matrix<S> product(const Matrix<S>& V, bool transposed, const Sweep& sweep) const {
     const Points<S> v(V, Padding::zero);
-    if (cover_ == Cover::upper) return symmetric_product(source_, v, sweep);
-    return detail::product(source_, v, upright_ != transposed ? Side::rows : Side::cols, sweep);
+    if (cover_ == Cover::upper) return symmetric_product(source(), v, sweep);
+    return detail::product(source(), v, upright_ != transposed ? Side::rows : Side::cols, sweep);
   }
 
   K derivative(const Weights<S>& W, DerivativeParts parts, PointDerivatives& out,
@@ -93,17 +102,19 @@ class Gram {
   }
 
  private:
+  [[nodiscard]] KernelSource<S> source() const { return {tiles_, rows_, cols_}; }
+
   K differentiate(const Weights<S>& W, DerivativeParts parts, PointDerivatives& out,
                   const Sweep& sweep) const {
-    typename Tiles<K, S>::Adjoint adjoint(source_, parts);
-    // The hyperparameters cannot tell W from W', so for them half of a symmetric matrix will do.
+    typename Tiles<K, S>::Adjoint adjoint(tiles_, parts);
+    // On a symmetric matrix, W and W' give the same derivative by the hyperparameters. If that is
+    // all that is wanted, the upper triangle of W + W' is enough.
     const bool half = cover_ == Cover::upper && !parts.x1 && !parts.x2;
-    const auto add = [&](Tile<S>& tile) {
+    const std::function<void(Tile<S>&)> add = [&](Tile<S>& tile) {
       if (half && tile.row == tile.col) scale_tile(tile, S{0.5});
       adjoint.add(tile);
     };
-    const double cost = 3 * entry_cost();
-    for_each_tile_two_sided(half ? WeightTiles<S>(W.symmetrised(), cost) : WeightTiles<S>(W, cost),
+    for_each_tile_two_sided(WeightTiles<S>(W, half, 3 * entry_cost()),
                             half ? Cover::upper : Cover::whole, add, sweep);
     return adjoint.finish(1, out);
   }
@@ -111,7 +122,9 @@ class Gram {
   // Lanes run down a tile, so a matrix of few rows is computed as its transpose.
   bool upright_;
   Cover cover_;
-  KernelSource<K, S> source_;
+  Index rows_;
+  Index cols_;
+  Tiles<K, S> tiles_;
 };
 
 }  // namespace pleach::detail

@@ -88,7 +88,7 @@ void add_scaled(Eigen::MatrixXd& out, const Sums& sums, const Factor& factor) {
 template <class S>
 class DistanceMeasure {
  public:
-  /// Where r^2 is 0 so is its every derivative, and a profile's slope there may be infinite.
+  /// Every derivative of r^2 is 0 where r^2 is, so a profile's infinite slope there is dropped.
   static constexpr bool flat_at_zero = true;
 
   DistanceMeasure(const Lengthscale& lengths, const Inputs<S>& inputs)

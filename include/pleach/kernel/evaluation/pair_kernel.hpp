@@ -7,6 +7,7 @@
 #include <pleach/core/error.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/kernel/evaluation/fold_kernel.hpp>
+#include <pleach/kernel/evaluation/function_tiles.hpp>
 #include <pleach/kernel/evaluation/gram.hpp>
 #include <pleach/kernel/evaluation/pair_list.hpp>
 #include <pleach/kernel/evaluation/profile.hpp>
@@ -22,7 +23,6 @@
 #include <cstdint>
 #include <functional>
 #include <numbers>
-#include <numeric>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -39,9 +39,7 @@ class PairKernel {
   PairKernel(std::string_view operation, const K& kernel, Index dim)
       : dim_(dim), parameters_(ravel_size(kernel)) {
     require(!has_several_outputs<K>(), "{}: the kernel must have one output", operation);
-    std::vector<Index> columns(to_size(dim));
-    std::iota(columns.begin(), columns.end(), 0);
-    if constexpr (!has_several_outputs<K>()) fold_kernel(kernel, columns, 0, *this);
+    if constexpr (!has_several_outputs<K>()) fold_kernel(kernel, indices_below(dim), 0, *this);
   }
 
   [[nodiscard]] Index parameters() const { return parameters_; }
@@ -136,17 +134,7 @@ class PairKernel {
     if constexpr (FunctionKernel<K>) {
       node.function = kernel;
       node.first = first;
-      const Vector<T> flat = ravel<double>(kernel);
-      for (Index p = 0; p < flat.size(); ++p) {
-        // The cube root of a double's epsilon balances truncation against rounding.
-        const T step = 6e-6 * (flat[p] == 0 ? 1 : std::abs(flat[p]));
-        const Vector<T> shift = step * Vector<T>::Unit(flat.size(), p);
-        node.slopes.push_back([up = unravel(kernel, flat + shift),
-                               down = unravel(kernel, flat - shift),
-                               step](const Vector<T>& x, const Vector<T>& y) -> T {
-          return (up(x, y) - down(x, y)) / (2 * step);
-        });
-      }
+      for (const auto& slope : parameter_slopes(kernel)) node.slopes.emplace_back(slope);
     } else {
       const auto profile = bind<T>(kernel);
       constexpr auto own = static_cast<Index>(decltype(profile)::parameter_count);
@@ -318,7 +306,7 @@ class PairKernel {
     } else {
       for (const auto& [part, other] :
            {std::pair(node.left, node.right), {node.right, node.left}}) {
-        // To each factor of a product, the other is part of the weights.
+        // The weights of one factor of a product are multiplied by the other factor's values.
         const bool product = node.kind == Kind::product;
         if (product) {
           join(node.kind, weights, list.nodes[other].values[0], own.inner[0], list.entries());

@@ -5,9 +5,6 @@
 #include <pleach/core/types.hpp>
 
 #include <array>
-#include <cstddef>
-#include <new>
-#include <utility>
 #include <vector>
 
 namespace pleach::detail {
@@ -15,31 +12,23 @@ namespace pleach::detail {
 /// The points in a slot, and so the entries that a pair of slots makes: the widest pack of doubles.
 inline constexpr Index pair_lanes = 8;
 
-/// An allocator under which no pack straddles two cache lines.
-template <class T>
-struct LineAllocator {
-  using value_type = T;
-  static constexpr std::align_val_t line{64};
-
-  LineAllocator() = default;
-  template <class U>
-  explicit LineAllocator(const LineAllocator<U>& /*other*/) {}
-
-  T* allocate(std::size_t n) { return static_cast<T*>(::operator new(n * sizeof(T), line)); }
-  void deallocate(T* block, std::size_t /*n*/) { ::operator delete(block, line); }
-  bool operator==(const LineAllocator&) const = default;
-};
-
 /// Slots of `pair_lanes` numbers each, one after another.
 class Slots {
  public:
-  explicit Slots(Index count = 0) : numbers_(to_size(count * pair_lanes)) {}
+  explicit Slots(Index count = 0) : lines_(to_size(count)) {}
 
-  double* operator[](Index slot) { return numbers_.data() + (slot * pair_lanes); }
-  const double* operator[](Index slot) const { return numbers_.data() + (slot * pair_lanes); }
+  double* operator[](Index slot) { return reinterpret_cast<double*>(lines_.data() + slot); }
+  const double* operator[](Index slot) const {
+    return reinterpret_cast<const double*>(lines_.data() + slot);
+  }
 
  private:
-  std::vector<double, LineAllocator<double>> numbers_;
+  /// A slot fills one cache line, so no pack straddles two.
+  struct alignas(64) Line {
+    std::array<double, pair_lanes> numbers;
+  };
+
+  std::vector<Line> lines_;
 };
 
 /// Points in slots, and pairs of slots: lane l of one meets lane l of the other. It also holds a
@@ -50,11 +39,11 @@ struct PairList {
   /// What one node of a kernel keeps: an entry for each pair of points.
   struct Scratch {
     Slots values;
-    Slots inner;  ///< A leaf's measures; the weights that a product hands down.
-    std::array<Vector<double>, 2> arguments;  ///< Of a function kernel.
+    Slots inner;  ///< For a leaf, its measures. For a product, the weights of one factor.
+    std::array<Vector<double>, 2> arguments;  ///< The two points of a function kernel.
   };
 
-  std::vector<Slots> columns;  ///< Of the points.
+  std::vector<Slots> columns;  ///< One for each column of the points.
   std::vector<Pair> pairs;     ///< Padded to whole interleaved packs.
   std::vector<Scratch> nodes{};
 

@@ -48,7 +48,7 @@ class Gram<RbfWithGradient, S, true> {
   }
 
   [[nodiscard]] Matrix<S> dense(const Sweep& sweep) const {
-    const Matrix<S> k = to_dense(rbf_, cover(), sweep);
+    const Matrix<S> k = to_dense(source(), inputs_.symmetric ? Cover::upper : Cover::whole, sweep);
     Matrix<S> result(k.rows() * p(), k.cols() * p());
     for (Index col = 0; col < result.cols(); ++col) {
       for (Index row = 0; row < result.rows(); ++row) {
@@ -117,7 +117,9 @@ class Gram<RbfWithGradient, S, true> {
  private:
   [[nodiscard]] Index dim() const { return inputs_.dim(); }
   [[nodiscard]] Index p() const { return dim() + 1; }
-  [[nodiscard]] Cover cover() const { return inputs_.symmetric ? Cover::upper : Cover::whole; }
+  [[nodiscard]] KernelSource<S> source() const {
+    return {rbf_, inputs_.x.size(), inputs_.y.size()};
+  }
 
   /// Applies T to each point's rows.
   [[nodiscard]] Matrix<Wide> times_t(Matrix<Wide> V) const {
@@ -163,12 +165,12 @@ class Gram<RbfWithGradient, S, true> {
       }
     };
     sweep.visit_cost = 32 * static_cast<double>(p() * width);
-    for_each_tile_two_sided(rbf_, Cover::whole, visit_tile, sweep);
+    for_each_tile_two_sided(source(), Cover::whole, visit_tile, sweep);
   }
 
   RbfWithGradient kernel_;
   Inputs<S> inputs_;
-  KernelSource<Rbf, S> rbf_;
+  Tiles<Rbf, S> rbf_;
   Vector<Wide> t_;  // T's diagonal.
 };
 

@@ -53,10 +53,10 @@ void pull_back_profile(S* g, const S* w, Index end, const Profile& profile, doub
   });
 }
 
-/// A profile of a measure.
+/// A kernel that applies a profile to a measure of each pair.
 template <class K, class S>
 class Tiles {
-  using Measure = decltype(measure_for(std::declval<K>(), Inputs<S>()));
+  using PairMeasure = decltype(measure_for(std::declval<K>(), Inputs<S>()));
   using Profile = decltype(bind<S>(std::declval<K>()));
 
  public:
@@ -84,9 +84,9 @@ class Tiles {
     void add(const Tile<S>& W) {
       Tile<S> G = W.scratch();
       tiles_->measure_.fill(G);
-      pull_back_profile<Measure::flat_at_zero>(G.column(0), W.column(0), G.cols * tile_size,
-                                               tiles_->profile_,
-                                               sums_.col(W.row / tile_size).data());
+      pull_back_profile<PairMeasure::flat_at_zero>(G.column(0), W.column(0), G.cols * tile_size,
+                                                   tiles_->profile_,
+                                                   sums_.col(W.row / tile_size).data());
       std::fill(G.column(G.cols), G.column(tile_size), S{0});
       measure_.add(G);
     }
@@ -103,8 +103,8 @@ class Tiles {
 
    private:
     const Tiles* tiles_;
-    typename Measure::Adjoint measure_;
-    Deferred<Eigen::MatrixXd, S> sums_;  // pull_back_profile's, in a column for each panel of rows.
+    typename PairMeasure::Adjoint measure_;
+    Deferred<Eigen::MatrixXd, S> sums_;  // A column of the sums for each panel of rows.
   };
 
  private:
@@ -124,7 +124,7 @@ class Tiles {
   }
 
   K kernel_;
-  Measure measure_;
+  PairMeasure measure_;
   Profile profile_;
   Index rows_;
 };
@@ -156,7 +156,7 @@ class JoinedTiles {
 
     void add(const Tile<S>& W) {
       if constexpr (Multiplied) {
-        // To each factor, the other is part of the weights.
+        // The weights of one factor are W times the other factor's entries.
         Tile<S> weights = W.scratch();
         tiles_->right_.fill(weights);
         weights.map(Join{}, W);

@@ -25,26 +25,26 @@ struct Weights {
   [[nodiscard]] Matrix<S> right_factor() const {
     return V ? *V : Matrix<S>::Identity(U.cols(), U.cols());
   }
-
-  /// W + W'.
-  [[nodiscard]] Weights symmetrised() const {
-    if (!V) return {U + U.transpose(), std::nullopt};
-    Weights both{Matrix<S>(U.rows(), 2 * U.cols()), Matrix<S>(U.rows(), 2 * U.cols())};
-    both.U.leftCols(U.cols()) = both.V->rightCols(U.cols()) = U;
-    both.U.rightCols(U.cols()) = both.V->leftCols(U.cols()) = *V;
-    return both;
-  }
 };
 
-/// The tiles of W, zero in their padding. `entry_cost` is that of the whole derivative.
+/// The tiles of W, or of W + W' if `symmetrised`, with zeros in their padding. `other_cost` is what
+/// the derivative spends on an entry besides its weight.
 template <class S>
 class WeightTiles {
  public:
   using Scalar = S;
 
-  WeightTiles(const Weights<S>& weights, double other_cost)
-      : u_(weights.U, Padding::zero), other_cost_(other_cost) {
-    if (weights.V) v_.emplace(*weights.V);
+  WeightTiles(const Weights<S>& W, bool symmetrised, double other_cost) : other_cost_(other_cost) {
+    if (!symmetrised) {
+      u_ = Points<S>(W.U, Padding::zero);
+      if (W.V) v_.emplace(*W.V);
+    } else if (W.V) {
+      // U V' + V U' = [U V] [V U]'
+      u_ = side_by_side(W.U, *W.V, Padding::zero);
+      v_ = side_by_side(*W.V, W.U, Padding::repeat);
+    } else {
+      u_ = Points<S>(Matrix<S>(W.U + W.U.transpose()), Padding::zero);
+    }
   }
 
   [[nodiscard]] Index rows() const { return u_.size(); }
@@ -62,6 +62,13 @@ class WeightTiles {
   }
 
  private:
+  static Points<S> side_by_side(const Matrix<S>& A, const Matrix<S>& B, Padding padding) {
+    const auto entry = [&](Index i, Index k) {
+      return k < A.cols() ? A(i, k) : B(i, k - A.cols());
+    };
+    return {A.rows(), 2 * A.cols(), entry, padding};
+  }
+
   Points<S> u_;
   std::optional<Points<S>> v_;
   double other_cost_;

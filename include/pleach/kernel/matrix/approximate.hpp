@@ -2,13 +2,13 @@
 #pragma once
 
 #include <pleach/core/types.hpp>
+#include <pleach/kernel/evaluation/fold_kernel.hpp>
 #include <pleach/kernel/evaluation/gram.hpp>
 #include <pleach/kernel/evaluation/inputs.hpp>
 #include <pleach/kernel/functions/algebra.hpp>
 #include <pleach/pairwise/fast/sum.hpp>
 
 #include <algorithm>
-#include <memory>
 #include <numbers>
 #include <optional>
 #include <span>
@@ -30,7 +30,7 @@ constexpr bool is_stationary() {
 }
 
 /// Turns a kernel of these columns into its envelope, in which each periodic part is 1 and no part
-/// is negative, and notes the width of those parts' peaks.
+/// is negative. `ripples` receives the width of the narrowest periodic peak along each column.
 template <class K>
 void flatten_ripples(K& kernel, const std::vector<Index>& columns, Triple& ripples) {
   if constexpr (is_instance<K, Sum> || is_instance<K, Product>) {
@@ -40,9 +40,7 @@ void flatten_ripples(K& kernel, const std::vector<Index>& columns, Triple& rippl
     kernel.scale = std::abs(kernel.scale);
     flatten_ripples(kernel.kernel, columns, ripples);
   } else if constexpr (is_instance<K, OnColumns>) {
-    std::vector<Index> chosen;
-    for (const Index k : *kernel.columns) chosen.push_back(columns[to_size(k)]);
-    flatten_ripples(kernel.kernel, chosen, ripples);
+    flatten_ripples(kernel.kernel, chosen_columns(kernel, columns), ripples);
   } else if constexpr (std::is_same_v<K, Constant>) {
     kernel.value = std::abs(kernel.value);
   } else if constexpr (std::is_same_v<K, Periodic>) {
@@ -64,12 +62,8 @@ Stationary::Values at_differences(const K& kernel, Index dim) {
   return [=](std::span<const Triple> differences) {
     const Points<T> x(std::ssize(differences), dim,
                       [&](Index i, Index k) { return differences[to_size(i)][to_size(k)]; });
-    const KernelSource<K, T> source(kernel, {x, origin});
-    std::vector<double> values(differences.size());
-    for_each_tile(source, [&](const Tile<T>& tile) {
-      std::copy_n(tile.column(0), tile.rows, values.data() + tile.row);
-    });
-    return values;
+    const Matrix<T> values = Gram<K, T>(kernel, {x, origin}).dense({});
+    return std::vector<double>(values.data(), values.data() + values.size());
   };
 }
 
@@ -79,17 +73,15 @@ std::optional<FastSum<S>> approximate([[maybe_unused]] const K& kernel, const In
                                       [[maybe_unused]] double tolerance) {
   if constexpr (is_stationary<K>()) {
     if (to_size(inputs.dim()) > axes) return std::nullopt;
-    std::vector<Index> columns{0, 1, 2};
-    columns.resize(to_size(inputs.dim()));
     K envelope = kernel;
     Triple ripples{};
-    flatten_ripples(envelope, columns, ripples);
-    const auto bind = [&](const Points<S>& x, const Points<S>& y) -> typename FastSum<S>::Fill {
-      return [source = KernelSource<K, S>(kernel, {x, y})](Tile<S>& tile) { source.fill(tile); };
+    flatten_ripples(envelope, indices_below(inputs.dim()), ripples);
+    const auto fill_of = [&](const Points<S>& x, const Points<S>& y) -> typename FastSum<S>::Fill {
+      return [tiles = Tiles<K, S>(kernel, {x, y})](Tile<S>& tile) { tiles.fill(tile); };
     };
     return FastSum<S>::plan(
         {at_differences(kernel, inputs.dim()), at_differences(envelope, inputs.dim()), ripples},
-        bind, inputs.x, inputs.y, inputs.symmetric, tolerance);
+        fill_of, inputs.x, inputs.y, inputs.symmetric, tolerance);
   }
   return std::nullopt;
 }

@@ -28,22 +28,6 @@
 #include <vector>
 
 namespace pleach {
-template <class K, class S>
-class KernelMatrix;
-
-namespace detail {
-template <class K, class S>
-inline constexpr DenseAlgebra<S> algebra_of<KernelMatrix<K, S>> = engine_algebra<S>;
-}  // namespace detail
-}  // namespace pleach
-
-/// Eigen's iterative solvers take a matrix-free operator if it passes for a sparse matrix.
-template <class K, class S>
-struct Eigen::internal::traits<pleach::KernelMatrix<K, S>> : traits<pleach::Matrix<S>> {
-  using StorageKind = Sparse;
-};
-
-namespace pleach {
 
 /// The matrix of a kernel of type K on two sets of points, computed a tile at a time whenever it is
 /// used. Make one with `kernel_matrix`. It owns its points and never changes; copies and views
@@ -384,4 +368,14 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   ProgressCallback progress_;
 };
 
+namespace detail {
+template <class K, class S>
+inline constexpr DenseAlgebra<S> algebra_of<KernelMatrix<K, S>> = engine_algebra<S>;
+}  // namespace detail
 }  // namespace pleach
+
+/// Eigen's iterative solvers take a matrix-free operator if it passes for a sparse matrix.
+template <class K, class S>
+struct Eigen::internal::traits<pleach::KernelMatrix<K, S>> : traits<pleach::Matrix<S>> {
+  using StorageKind = Sparse;
+};

@@ -29,7 +29,9 @@ struct Noise {
   }
 
   void add_to(Matrix<S>& dense) const {
-    const std::vector<std::pair<Index, Index>> sorted = by_target(cols);
+    std::vector<std::pair<Index, Index>> sorted;  // (cols[j], j)
+    for (Index j = 0; j < cols.size(); ++j) sorted.emplace_back(cols[j], j);
+    std::sort(sorted.begin(), sorted.end());
     for (Index i = 0; i < rows.size(); ++i) {
       auto match =
           std::lower_bound(sorted.begin(), sorted.end(), std::pair<Index, Index>(rows[i], 0));
@@ -41,19 +43,7 @@ struct Noise {
 
   /// Whether the view is still a diagonal matrix: repeating a row also repeats its noise.
   [[nodiscard]] bool is_diagonal() const {
-    if (!(rows == cols)) return false;
-    const std::vector<std::pair<Index, Index>> sorted = by_target(rows);
-    const auto same = [](const auto& a, const auto& b) { return a.first == b.first; };
-    return std::adjacent_find(sorted.begin(), sorted.end(), same) == sorted.end();
-  }
-
- private:
-  /// Each (target, position) of an axis, in order.
-  static std::vector<std::pair<Index, Index>> by_target(const Selection& axis) {
-    std::vector<std::pair<Index, Index>> pairs;
-    for (Index k = 0; k < axis.size(); ++k) pairs.emplace_back(axis[k], k);
-    std::sort(pairs.begin(), pairs.end());
-    return pairs;
+    return rows == cols && Footprint(rows, 1).points.size() == rows.size();
   }
 };
 

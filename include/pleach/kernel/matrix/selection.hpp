@@ -35,7 +35,7 @@ class Selection {
   [[nodiscard]] bool is_identity() const { return !map_; }
   Index operator[](Index k) const { return map_ ? map_->data()[k] : k; }
 
-  /// The most positions that map to one target, over the fewest that map to any that is shown.
+  /// The ratio of the most to the fewest positions that map to one target, among those shown.
   [[nodiscard]] double unevenness() const {
     if (is_identity() || size_ == 0) return 1;
     std::vector<double> counts(to_size(extent_));
@@ -45,7 +45,7 @@ class Selection {
     return *most / *fewest;
   }
 
-  /// `view`, then this.
+  /// The composition: position k maps to `(*this)[view[k]]`.
   [[nodiscard]] Selection viewed_through(const Selection& view) const {
     if (view.is_identity()) return *this;
     return {view.size(), extent_, [&](Index k) { return (*this)[view[k]]; }};

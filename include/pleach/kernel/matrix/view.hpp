@@ -32,7 +32,7 @@ class View {
   /// The points that it touches.
   [[nodiscard]] const Inputs<S>& inputs() const { return inputs_; }
 
-  /// The most times that it shows one entry of G, over the fewest.
+  /// The ratio of the most to the fewest times that the view shows an entry of G.
   [[nodiscard]] double repeats() const {
     return rows_.outputs.unevenness() * cols_.outputs.unevenness();
   }
@@ -45,7 +45,8 @@ class View {
     const Selection& R = rows_.outputs;
     const Selection& C = cols_.outputs;
     if (R.is_identity() && C.is_identity()) return gram_.dense(sweep);
-    // A few outputs of many points, say the values without the gradients, are far smaller than G.
+    // A view of a few outputs of each point, say the values without the gradients, is far smaller
+    // than G, so its entries are computed one by one.
     const bool sparse =
         bytes_of<S>(R.extent(), C.extent()) > (4 * bytes_of<S>(R.size(), C.size())) + 1e6;
     const Matrix<S> G = sparse ? Matrix<S>() : gram_.dense(sweep);
@@ -60,12 +61,13 @@ class View {
     return product_by(gram_, V, transposed, sweep);
   }
 
-  /// The same, with something else that multiplies as G does.
+  /// The view's product, with `gram` in place of G: a fast sum, for example.
   template <class G>
   [[nodiscard]] Matrix<S> product_by(const G& gram, const Matrix<S>& V, bool transposed,
                                      const Sweep& sweep) const {
     const Selection& from = transposed ? rows_.outputs : cols_.outputs;
     const Selection& to = transposed ? cols_.outputs : rows_.outputs;
+    if (from.is_identity()) return to.gather(gram.product(V, transposed, sweep));
     return to.gather(gram.product(from.scatter(V), transposed, sweep));
   }
 
