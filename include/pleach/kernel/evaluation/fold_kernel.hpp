@@ -35,7 +35,7 @@ std::vector<Index> chosen_columns(const OnColumns<Inner>& kernel,
 }
 
 /// A column of the points, as one leaf of a kernel sees it.
-struct Axis {
+struct LeafAxis {
   Index column;
   double weight = 1;        ///< 1 / lengthscale.
   double period = 0;        ///< 0 unless the leaf is periodic.
@@ -43,12 +43,16 @@ struct Axis {
   Index period_index = -1;  ///< Likewise.
 };
 
+namespace gpu {
+using Axis = LeafAxis;  // In `detail` itself, this name would hide `pleach::Axis`.
+}  // namespace gpu
+
 /// The axes of a leaf that sees these columns, and whose hyperparameters begin at `first`.
 template <class K>
-std::vector<Axis> axes_of(const K& kernel, const std::vector<Index>& columns, Index first) {
-  std::vector<Axis> axes;
+std::vector<LeafAxis> axes_of(const K& kernel, const std::vector<Index>& columns, Index first) {
+  std::vector<LeafAxis> axes;
   for (Index k = 0; !std::is_same_v<K, Constant> && k < std::ssize(columns); ++k) {
-    [[maybe_unused]] Axis& axis = axes.emplace_back(Axis{columns[to_size(k)]});
+    [[maybe_unused]] LeafAxis& axis = axes.emplace_back(LeafAxis{columns[to_size(k)]});
     if constexpr (RadialKernel<K> || std::is_same_v<K, Periodic>) {
       const Lengthscale lengths(kernel.lengthscale);
       axis.weight = 1 / lengths.of_column(k);

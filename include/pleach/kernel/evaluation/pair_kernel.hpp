@@ -102,7 +102,7 @@ class PairKernel {
       } else {
         variance = typical_variance(node, deviations);
       }
-      for (const Axis& axis : node.axes) {
+      for (const LeafAxis& axis : node.axes) {
         const T deviation = deviations[axis.column];
         const T length = axis.period > 0 ? axis.period / (2 * std::numbers::pi) : 1;
         const T rate =
@@ -129,7 +129,7 @@ class PairKernel {
   }
 
   template <class K>
-  std::size_t leaf(const K& kernel, std::vector<Axis> axes, Index first) {
+  std::size_t leaf(const K& kernel, std::vector<LeafAxis> axes, Index first) {
     Node node{.kind = OfDotProduct<K> ? Kind::dot : Kind::distance, .axes = std::move(axes)};
     if constexpr (FunctionKernel<K>) {
       node.function = kernel;
@@ -162,7 +162,7 @@ class PairKernel {
     Kind kind;
     std::size_t left = 0;
     std::size_t right = 0;
-    std::vector<Axis> axes{};
+    std::vector<LeafAxis> axes{};
     Index first = 0;  // Of the profile's or the function's hyperparameters.
     std::function<void(const T*, T*, Index)> profile{};
     std::function<void(T*, const T*, Index, double*)> pull_back{};
@@ -177,7 +177,7 @@ class PairKernel {
 
   static T typical_variance(const Node& leaf, const Vector<T>& deviations) {
     std::array<T, 4 * pair_lanes> t{};
-    for (const Axis& axis : leaf.axes) {
+    for (const LeafAxis& axis : leaf.axes) {
       if (leaf.kind == Kind::dot) t[0] += deviations[axis.column] * deviations[axis.column];
     }
     if (leaf.profile) leaf.profile(t.data(), t.data(), std::ssize(t));
@@ -189,7 +189,7 @@ class PairKernel {
     for (std::size_t side = 0; side < 2; ++side) {
       const Index slot = list.pairs[to_size(entry / pair_lanes)][side];
       T* coordinate = own.arguments[side].data();
-      for (const Axis& axis : leaf.axes) {
+      for (const LeafAxis& axis : leaf.axes) {
         *coordinate++ = list.columns[to_size(axis.column)][slot][entry % pair_lanes];
       }
     }
@@ -214,14 +214,14 @@ class PairKernel {
 
   /// The step between two packs of coordinates. A periodic axis steps along a chord.
   template <bool Turns, class P>
-  PLEACH_INLINE static P step(const Axis& axis, const P& gap) {
+  PLEACH_INLINE static P step(const LeafAxis& axis, const P& gap) {
     if constexpr (Turns) return 2 * axis.weight * half_chord(gap / axis.period);
     return axis.weight * gap;
   }
 
   /// Adds an axis's term to each t: x y, or the square of the step.
   template <Kind Of, bool Turns>
-  static void add_axis(const Axis& axis, const PairList& list, T* t) {
+  static void add_axis(const LeafAxis& axis, const PairList& list, T* t) {
     with_simd<T>([=, column = list.columns[to_size(axis.column)][0],
                   pairs = std::span(list.pairs)]<class P>() {
       T* out = t;
@@ -242,7 +242,7 @@ class PairKernel {
 
   static void measure(const Node& leaf, const PairList& list, T* t) {
     std::fill_n(t, list.entries(), T{0});
-    for (const Axis& axis : leaf.axes) {
+    for (const LeafAxis& axis : leaf.axes) {
       if (leaf.kind == Kind::dot) {
         add_axis<Kind::dot, false>(axis, list, t);
       } else if (axis.period > 0) {
@@ -255,7 +255,8 @@ class PairKernel {
 
   /// Adds the derivatives of sum_e g[e] t_e by an axis's lengthscale and period.
   template <bool Turns>
-  static void pull_back_axis(const Axis& axis, const PairList& list, const T* g, double* gradient) {
+  static void pull_back_axis(const LeafAxis& axis, const PairList& list, const T* g,
+                             double* gradient) {
     const auto [squares, turning] =
         with_simd<T>([axis, g, column = list.columns[to_size(axis.column)][0],
                       pairs = std::span(list.pairs)]<class P>() {
@@ -296,7 +297,7 @@ class PairKernel {
       }
     } else if (node.profile) {
       node.pull_back(own.inner[0], weights, list.entries(), gradient + node.first);
-      for (const Axis& axis : node.axes) {
+      for (const LeafAxis& axis : node.axes) {
         if (axis.period > 0) {
           pull_back_axis<true>(axis, list, own.inner[0], gradient);
         } else if (axis.length_index >= 0) {
