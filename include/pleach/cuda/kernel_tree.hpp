@@ -198,14 +198,14 @@ struct TreeBuilder {
   }
 
   template <class K>
-  auto leaf(const K& kernel, const std::vector<Axis>& axes, Index /*first*/) const {
+  auto leaf(const K& kernel, const std::vector<LeafAxis>& axes, Index /*first*/) const {
     static_assert(RadialKernel<K> || OfDotProduct<K> || std::is_same_v<K, Periodic>,
                   "pleach: a GPU takes kernels of one output that are built in or radial, and not "
                   "multitask kernels, RbfWithGradient or functions of two Eigen vectors");
     const LeafKernel<K, S> bound{detail::bind<S>(kernel), features.add_leaf()};
     static_assert(Portable<decltype(bound.profile.function)>,
                   "pleach: on a GPU, a profile must be a trivially copyable function object");
-    for (const Axis& axis : axes) {
+    for (const LeafAxis& axis : axes) {
       if (axis.period == 0) {
         features.use(axis.column, axis.weight);
       } else {

@@ -43,10 +43,6 @@ struct LeafAxis {
   Index period_index = -1;  ///< Likewise.
 };
 
-namespace gpu {
-using Axis = LeafAxis;  // In `detail` itself, this name would hide `pleach::Axis`.
-}  // namespace gpu
-
 /// The axes of a leaf that sees these columns, and whose hyperparameters begin at `first`.
 template <class K>
 std::vector<LeafAxis> axes_of(const K& kernel, const std::vector<Index>& columns, Index first) {
