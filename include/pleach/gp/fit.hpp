@@ -70,7 +70,7 @@ template <class K, class X, class Y>
   detail::require_search_options("fit_gaussian_process", options.tolerance, options.max_iterations);
   const auto all =
       detail::observe<S>("fit_gaussian_process", data.X(), data.y(), options.row_noise);
-  detail::outputs_of<S>(kernel, *all);
+  detail::outputs_of<S>(detail::erase_kernel<S>(detail::checked_kernel(kernel)), *all);
   detail::require_nonnegative("GaussianProcess", "the noise", noise);
   const double min_noise = options.min_noise.value_or(0);
   detail::require_nonnegative("fit_gaussian_process", "min_noise", min_noise);

@@ -108,8 +108,9 @@ class GaussianProcess {
             State{parameters,
                   data,
                   {.trend = options.trend, .neighbors = options.neighbors, .solve = options.solve},
-                  detail::condition<Scalar>(parameters.kernel, data, parameters.noise, options,
-                                            start)})) {}
+                  detail::condition<Scalar>(
+                      detail::erase_kernel<Scalar>(detail::checked_kernel(parameters.kernel)), data,
+                      parameters.noise, options, start)})) {}
 
   /// The posterior mean at each row of `x`.
   template <Dense X>

@@ -77,8 +77,8 @@ std::shared_ptr<const Observations> rows_of(const Observations& data,
 }
 
 /// The kernel's outputs for a point. Fails unless it suits the data.
-template <class S, class K>
-Index outputs_of(const K& kernel, const Observations& data) {
+template <class S>
+Index outputs_of(const AnyKernel& kernel, const Observations& data) {
   const auto matrix = kernel_matrix(kernel, Matrix<S>(Matrix<S>::Zero(1, data.x.cols())));
   const Index n = data.x.rows();
   require(matrix.rows() == matrix.cols(),
@@ -109,8 +109,8 @@ bool float_suffices(const Vector<S>& diagonal, const Targets& targets) {
          largest > 1e-20 && largest < 1e20 && weight > 1e-15 && weight < 1e15;
 }
 
-template <class S, class K>
-std::shared_ptr<const Kriging> exact_kriging(const K& kernel,
+template <class S>
+std::shared_ptr<const Kriging> exact_kriging(const AnyKernel& kernel,
                                              const std::shared_ptr<const Targets>& targets,
                                              const SolveOptions& options, const Groundwork& start) {
   const auto& [narrow_factor, wide_factor] = start.factor;
@@ -123,17 +123,18 @@ std::shared_ptr<const Kriging> exact_kriging(const K& kernel,
     const bool widened = wide_factor && wide_factor->rows() > 0;
     if (confined || (!widened && float_suffices(diagonal, *targets))) {
       auto narrow =
-          std::make_shared<const ExactKriging<K, S>>(kernel, targets, options, narrow_factor);
+          std::make_shared<const ExactKriging<S>>(kernel, targets, options, narrow_factor);
       if (confined || narrow->summary().converged) return narrow;
     }
   }
-  return std::make_shared<const ExactKriging<K, double>>(kernel, targets, options, wide_factor);
+  return std::make_shared<const ExactKriging<Deferred<double, S>>>(kernel, targets, options,
+                                                                   wide_factor);
 }
 
 /// Conditions on checked data, whose points came in type S. The row noise is that of the data.
-template <class S, class K>
-auto condition(const K& kernel, const std::shared_ptr<const Observations>& data, double noise,
-               const GpOptions& options, const Groundwork& start = {}) {
+template <class S>
+auto condition(const AnyKernel& kernel, const std::shared_ptr<const Observations>& data,
+               double noise, const GpOptions& options, const Groundwork& start = {}) {
   using T = Deferred<double, S>;
   require_nonnegative("GaussianProcess", "the noise", noise);
   require(options.neighbors >= 0, "GaussianProcess: neighbors is negative: {}", options.neighbors);
@@ -141,13 +142,8 @@ auto condition(const K& kernel, const std::shared_ptr<const Observations>& data,
     if (options.neighbors == 0 || targets->rows() == 0) {
       return exact_kriging<S>(kernel, targets, options.solve, start);
     }
-    const auto exact = [kernel](std::shared_ptr<const Targets> few) {
-      return std::make_shared<const ExactKriging<K, double>>(kernel, std::move(few),
-                                                             SolveOptions{});
-    };
-    return std::make_shared<const VecchiaKriging<T>>(
-        LocalModel<T>("GaussianProcess with neighbors", kernel, targets, options.solve),
-        options.neighbors, start.sets, exact);
+    return std::make_shared<const VecchiaKriging<T>>(kernel, targets, options.solve,
+                                                     options.neighbors, start.sets);
   };
   return Conditioned<T>({data, noise, outputs_of<S>(kernel, *data)},
                         {options.trend, data->x, std::numeric_limits<S>::epsilon()},

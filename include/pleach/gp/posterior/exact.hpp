@@ -5,12 +5,12 @@
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
 #include <pleach/gp/posterior/algebra.hpp>
+#include <pleach/gp/posterior/any_kernel.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
 #include <pleach/gp/vecchia/local.hpp>
 #include <pleach/kernel.hpp>
 #include <pleach/kernel/evaluation/pair_kernel.hpp>
 #include <pleach/linalg.hpp>
-#include <pleach/tree.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -62,11 +62,11 @@ class ExactPoint {
 };
 
 /// The exact posterior, computed in the scalar S.
-template <class K, class S>
+template <class S>
 class ExactKriging final : public Kriging {
  public:
-  ExactKriging(const K& kernel, std::shared_ptr<const Targets> targets, const SolveOptions& options,
-               const std::optional<Cholesky<S>>& leading = {})
+  ExactKriging(const AnyKernel& kernel, std::shared_ptr<const Targets> targets,
+               const SolveOptions& options, const std::optional<Cholesky<S>>& leading = {})
       : targets_(std::move(targets)),
         covariance_(kernel_matrix(kernel, points())
                         .add_noise(noises())
@@ -84,13 +84,13 @@ class ExactKriging final : public Kriging {
     if (with_gradient) {
       of_block = [this](Index first, const Weights<S>& W) { return derivative(first, W); };
     }
-    return algebra_.likelihood(beta, ravel_size(kernel()), of_block);
+    return algebra_.likelihood(beta, kernel().values.size(), of_block);
   }
 
   [[nodiscard]] Kriged predict(std::string_view operation, const Matrix<double>& x,
                                PredictionParts wanted) const override {
     const Matrix<S> queries = narrowed(operation, x);
-    const KernelMatrix<K, S> cross = cross_of(queries);
+    const KernelMatrix<AnyKernel, S> cross = cross_of(queries);
     Kriged result;
     if (wanted.means) result.means = (cross.transpose() * weights()).template cast<double>();
     if (wanted.variances && wanted.neighbors > 0 && targets_->rows() > 0) {
@@ -110,7 +110,7 @@ class ExactKriging final : public Kriging {
                               bool with_variances) const override {
     constexpr DerivativeParts by_columns{.kernel = false, .x1 = false};
     const Matrix<S> queries = narrowed(operation, x);
-    const KernelMatrix<K, S> cross = cross_of(queries);
+    const KernelMatrix<AnyKernel, S> cross = cross_of(queries);
     const Index p = targets_->outputs;
     const Index d = x.cols();
     // Ones at output a of `count` points. Each output's derivative takes a pass of its own.
@@ -151,8 +151,9 @@ class ExactKriging final : public Kriging {
   [[nodiscard]] Matrix<double> covariance(std::string_view operation,
                                           const Matrix<double>& x) const override {
     const Matrix<S> queries = narrowed(operation, x);
-    const KernelMatrix<K, S> cross = cross_of(queries);
-    const KernelMatrix<K, S> prior = kernel_matrix(kernel(), queries).with_memory_budget(unlimited);
+    const KernelMatrix<AnyKernel, S> cross = cross_of(queries);
+    const KernelMatrix<AnyKernel, S> prior =
+        kernel_matrix(kernel(), queries).with_memory_budget(unlimited);
     Matrix<double> result(prior.rows(), prior.cols());
     const auto of_run = [&](Index first, const Matrix<S>& solved) {
       const Matrix<S> run = columns_of(prior)(first, solved.cols()) - (cross.transpose() * solved);
@@ -180,7 +181,8 @@ class ExactKriging final : public Kriging {
   }
 
   [[nodiscard]] PointKriging at_points(Index neighbors) const override {
-    const PairKernel<Deferred<double, S>> pairs("predictor", kernel(), targets_->data->x.cols());
+    const PairKernel<Deferred<double, S>> pairs =
+        (*kernel().evaluators)->pairs("predictor", targets_->data->x.cols());
     if (neighbors > 0 && targets_->rows() > 0) {
       return ExactPoint<S>(pairs, *targets_, weights(), at_point(nearby("predictor"), neighbors));
     }
@@ -199,7 +201,7 @@ class ExactKriging final : public Kriging {
   /// The budget of the cross matrices. The algebra has already sized each run of their columns.
   static constexpr std::size_t unlimited = ~std::size_t{0};
 
-  [[nodiscard]] const K& kernel() const { return covariance_.kernel(); }
+  [[nodiscard]] const AnyKernel& kernel() const { return covariance_.kernel(); }
   [[nodiscard]] const Matrix<S>& weights() const { return algebra_.weights(); }
   [[nodiscard]] decltype(auto) points() const { return targets_->data->x.template cast<S>(); }
 
@@ -216,11 +218,11 @@ class ExactKriging final : public Kriging {
   }
 
   /// The kernel between the data and the queries: a column k for each output of each query.
-  [[nodiscard]] KernelMatrix<K, S> cross_of(const Matrix<S>& queries) const {
+  [[nodiscard]] KernelMatrix<AnyKernel, S> cross_of(const Matrix<S>& queries) const {
     return kernel_matrix(kernel(), points(), queries).with_memory_budget(unlimited);
   }
 
-  static typename ExactAlgebra<S>::Columns columns_of(const KernelMatrix<K, S>& matrix) {
+  static typename ExactAlgebra<S>::Columns columns_of(const KernelMatrix<AnyKernel, S>& matrix) {
     return [&matrix](Index first, Index count) {
       return matrix.block(0, first, matrix.rows(), count).dense();
     };
@@ -244,18 +246,18 @@ class ExactKriging final : public Kriging {
 
   [[nodiscard]] Vector<double> derivative(Index first, const Weights<S>& W) const {
     constexpr DerivativeParts parts{.kernel = true, .x1 = false, .x2 = false};
-    if (W.V) return ravel<double>(covariance_.quad_form_derivative(W.U, *W.V, parts).kernel);
+    if (W.V) return covariance_.quad_form_derivative(W.U, *W.V, parts).kernel.values;
     const auto of = [&](const Matrix<S>& block_weights) {
       const auto block =
           covariance_.block(first, first, block_weights.rows(), block_weights.cols());
-      return ravel<double>(block.weighted_sum_derivative(block_weights, parts).kernel);
+      return block.weighted_sum_derivative(block_weights, parts).kernel.values;
     };
     // Only the derivative by a matrix of tasks differs between W and W', so only it needs both.
     return targets_->outputs == 1 ? of(W.U) : Vector<double>((of(W.U) + of(W.U.transpose())) / 2);
   }
 
   std::shared_ptr<const Targets> targets_;
-  KernelMatrix<K, S> covariance_;
+  KernelMatrix<AnyKernel, S> covariance_;
   ExactAlgebra<S> algebra_;  // It refers to covariance_.
 };
 

@@ -104,12 +104,12 @@ class FitObjective {
   Likelihood evaluate(const Vector<double>& values, Wanted wanted) {
     const Parameters trial = unravel(like_, values);
     if (wanted.extent == Extent::sample) {
-      return condition<S>(trial.kernel, sample_, trial.noise, on_sample_)
+      return condition<S>(erase_kernel<S>(trial.kernel), sample_, trial.noise, on_sample_)
           .likelihood(wanted.gradient);
     }
     if (!all_.sets) refresh(trial);
     const Groundwork& start = wanted.extent == Extent::all ? all_ : thinned_;
-    return condition<S>(trial.kernel, data_, trial.noise, options_, start)
+    return condition<S>(erase_kernel<S>(trial.kernel), data_, trial.noise, options_, start)
         .likelihood(wanted.gradient);
   }
 

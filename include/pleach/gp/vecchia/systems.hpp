@@ -7,6 +7,7 @@
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/gp/posterior/any_kernel.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
 #include <pleach/kernel/evaluation/pair_kernel.hpp>
 #include <pleach/kernel/evaluation/pair_list.hpp>
@@ -47,10 +48,9 @@ struct LocalModel {
   SolveOptions options;
   Vector<T> metric;
 
-  template <class K>
-  LocalModel(std::string_view operation, const K& given, std::shared_ptr<const Targets> on,
+  LocalModel(std::string_view operation, const AnyKernel& given, std::shared_ptr<const Targets> on,
              SolveOptions settings)
-      : kernel(operation, given, on->data->x.cols()),
+      : kernel((*given.evaluators)->pairs(operation, on->data->x.cols())),
         targets(std::move(on)),
         options(std::move(settings)),
         metric(metric_of<T>(kernel, x())) {}

@@ -7,6 +7,7 @@
 #include <pleach/core/error.hpp>
 #include <pleach/core/finite.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/gp/posterior/exact.hpp>
 #include <pleach/gp/posterior/kriging.hpp>
 #include <pleach/gp/vecchia/local.hpp>
 #include <pleach/gp/vecchia/sets.hpp>
@@ -15,7 +16,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -30,17 +30,15 @@ namespace pleach::detail {
 template <class T>
 class VecchiaKriging final : public Kriging {
  public:
-  /// The exact process on a few rows.
-  using Exact = std::function<std::shared_ptr<const Kriging>(std::shared_ptr<const Targets>)>;
-
   /// If `sets` is null, the conditioning sets are chosen here.
-  VecchiaKriging(LocalModel<T> model, Index neighbors, std::shared_ptr<const ConditioningSets> sets,
-                 Exact exact)
-      : model_(std::move(model)),
+  VecchiaKriging(const AnyKernel& kernel, std::shared_ptr<const Targets> given,
+                 const SolveOptions& options, Index neighbors,
+                 std::shared_ptr<const ConditioningSets> sets)
+      : model_("GaussianProcess with neighbors", kernel, std::move(given), options),
         for_queries_(2 * std::min(neighbors, rows())),
         sets_(sets ? std::move(sets)
                    : conditioning_sets(model_.x(), model_.metric, neighbors, model_.options)),
-        exact_(std::move(exact)) {
+        kernel_(kernel) {
     const Matrix<T>& Z = targets().columns;
     const Index c = targets().count();
     const Totals zero{Matrix<T>::Zero(targets().basis, Z.cols())};
@@ -117,8 +115,8 @@ class VecchiaKriging final : public Kriging {
     Kriged result{Matrix<T>(queries.rows(), targets().columns.cols() * d),
                   Matrix<T>(queries.rows(), d)};
     const auto of_query = [&](const Worker& worker, Index lane, Index i) {
-      const Kriged one =
-          exact_(worker.neighborhood(lane))->slopes(operation, queries.row(i), with_variances);
+      const Kriged one = ExactKriging<T>(kernel_, worker.neighborhood(lane), {})
+                             .slopes(operation, queries.row(i), with_variances);
       result.means.row(i) = one.means;
       if (with_variances) result.variances.row(i) = one.variances;
     };
@@ -216,7 +214,7 @@ class VecchiaKriging final : public Kriging {
   LocalModel<T> model_;
   Index for_queries_;  // The neighbours of a query.
   std::shared_ptr<const ConditioningSets> sets_;
-  Exact exact_;
+  AnyKernel kernel_;
   Totals totals_;
   mutable std::mutex building_;
   mutable std::shared_ptr<const LocalKriging<T>> local_;

@@ -95,10 +95,13 @@ concept RadialKernel = requires(const K& kernel) { Lengthscale(kernel.lengthscal
 
 namespace detail {
 
+struct AnyKernel;  // In gp/posterior/any_kernel.hpp.
+
 /// A kernel that is recognised by its type, and not by how it can be called.
 template <class K>
 concept StructuredKernel =
-    Composite<K> || List<Periodic, Linear, Polynomial, Constant, RbfWithGradient>::contains<K> ||
+    Composite<K> ||
+    List<Periodic, Linear, Polynomial, Constant, RbfWithGradient, AnyKernel>::contains<K> ||
     RadialKernel<K>;
 
 }  // namespace detail

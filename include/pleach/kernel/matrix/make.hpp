@@ -24,6 +24,26 @@ namespace detail {
 template <class K, class... X>
 auto kernel_matrix_of_vars(const K& kernel, const X&... x);  // Include <pleach/adjoint.hpp>.
 
+/// Fails unless K is a kernel, and its hyperparameters are finite.
+template <class K>
+const K& checked_kernel(const K& kernel) {
+  static_assert(Kernel<K>,
+                "pleach: this is not a kernel: use a built-in one, pleach::radial(f) for a "
+                "function of the squared distance, a struct with a lengthscale and a static "
+                "template profile(r2, ...), or a function of two Eigen::VectorXd");
+  if constexpr (Kernel<K>) {
+    tree_for_each_with_path(
+        [](const std::string& path, const auto& leaf) {
+          for_each_coefficient(leaf, [&](Index /*k*/, const auto& value) {
+            require(is_finite(value), "kernel_matrix: the kernel's {} is not finite: {}", path,
+                    value);
+          });
+        },
+        kernel);
+  }
+  return kernel;
+}
+
 struct MakeKernelMatrix {
   template <class K, Dense... X>
     requires(OfVars<X> || ...)
@@ -50,21 +70,8 @@ struct MakeKernelMatrix {
  private:
   template <class K, class S>
   static auto make(const K& kernel, Inputs<S> inputs) {
-    static_assert(Kernel<K>,
-                  "pleach: this is not a kernel: use a built-in one, pleach::radial(f) for a "
-                  "function of the squared distance, a struct with a lengthscale and a static "
-                  "template profile(r2, ...), or a function of two Eigen::VectorXd");
-    if constexpr (Kernel<K>) {
-      tree_for_each_with_path(
-          [](const std::string& path, const auto& leaf) {
-            for_each_coefficient(leaf, [&](Index /*k*/, const auto& value) {
-              require(is_finite(value), "kernel_matrix: the kernel's {} is not finite: {}", path,
-                      value);
-            });
-          },
-          kernel);
-      return KernelMatrix<K, S>(kernel, std::move(inputs));
-    }
+    checked_kernel(kernel);
+    if constexpr (Kernel<K>) return KernelMatrix<K, S>(kernel, std::move(inputs));
   }
 };
 

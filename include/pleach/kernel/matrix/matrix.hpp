@@ -211,7 +211,8 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   /// if they do not fit in the memory budget.
   [[nodiscard]] KernelMatrix stored() const {
     if (shortcut_ && shortcut_->exact) return *this;
-    const bool symmetric = inputs_.symmetric && rows_ == cols_ && !detail::has_several_outputs<K>();
+    const bool symmetric =
+        inputs_.symmetric && rows_ == cols_ && outputs_.rows * outputs_.cols == 1;
     detail::require_fits<S>("stored", rows(), Stored::kept_cols(cols(), symmetric), memory_budget_);
     const KernelMatrix upright = transposed_ ? transpose() : *this;
     KernelMatrix result = *this;
