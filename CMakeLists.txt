@@ -14,6 +14,7 @@ option(PLEACH_DOWNLOAD_DEPENDENCIES "Download the dependencies that are not inst
 option(PLEACH_OPENMP "Run on OpenMP's threads, where the compiler has them" ON)
 option(PLEACH_WERROR "Treat warnings in pleach's own programs as errors" OFF)
 option(PLEACH_SANITIZE "Run the tests under the address and undefined-behaviour sanitizers" OFF)
+option(PLEACH_SHARE_CORES "Link the examples to pleach::compiled, so that they build sooner" OFF)
 
 include(cmake/pleachDependencies.cmake)
 
@@ -38,7 +39,7 @@ foreach(part IN ITEMS compiled io npz download mpi cuda)
 endforeach()
 target_link_libraries(pleach_npz INTERFACE pleach_io)
 target_link_libraries(pleach_download INTERFACE pleach_io)
-set_property(GLOBAL PROPERTY pleach_core_source ${PROJECT_SOURCE_DIR}/src/pleach.cpp)
+set_property(GLOBAL PROPERTY pleach_core_folder ${PROJECT_SOURCE_DIR}/src)
 
 pleach_link_dependencies(pleach)
 cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL pleach_link_used_parts)

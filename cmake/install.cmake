@@ -12,5 +12,5 @@ install(TARGETS pleach pleach_compiled pleach_io pleach_npz pleach_download plea
         EXPORT pleachTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT pleachTargets NAMESPACE pleach:: DESTINATION ${package_dir})
 install(FILES cmake/pleachConfig.cmake cmake/pleachDependencies.cmake cmake/pleachDownloads.cmake
-              src/pleach.cpp ${version_file} DESTINATION ${package_dir})
+              src/transport.cpp src/regression.cpp ${version_file} DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/pleach)

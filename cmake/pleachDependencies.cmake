@@ -136,9 +136,10 @@ endfunction()
 
 # Builds the float and double cores as the static library `name`. What links it gets fmt compiled too.
 function(pleach_add_core name)
-  get_property(source GLOBAL PROPERTY pleach_core_source)
+  get_property(folder GLOBAL PROPERTY pleach_core_folder)
   get_property(fmt_source GLOBAL PROPERTY pleach_fmt_source)
-  add_library(${name} STATIC EXCLUDE_FROM_ALL ${source} ${fmt_source})
+  add_library(${name} STATIC EXCLUDE_FROM_ALL ${folder}/transport.cpp ${folder}/regression.cpp
+                                              ${fmt_source})
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF)
   target_link_libraries(${name} PUBLIC pleach::pleach)
   target_compile_definitions(${name} PUBLIC PLEACH_COMPILED)

@@ -25,17 +25,29 @@ endif()
 
 if(PLEACH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # The sanitizers make vector loops slow to optimise, and very slow to run unoptimised. So the
+  # tests share optimised cores. Those go first on the link line, since of the copies of an inline
+  # function the linker keeps the first.
+  pleach_add_core(pleach_sanitized)
+  pleach_configure_program(pleach_sanitized -O1)
+  target_compile_options(pleach_sanitized PRIVATE ${sanitizers})
+  target_link_options(pleach_sanitized INTERFACE $<TARGET_OBJECTS:pleach_sanitized>)
 endif()
 
 # Builds pleach_<name>_test from the given sources, as one translation unit so that each template
-# is instantiated once. The numerical tests are optimised, as users build. Elsewhere, and under the
-# sanitizers, that would treble the wait; but the fits of tests/gp run long enough to repay it.
+# is instantiated once. The numerical tests are optimised, as users build. Elsewhere that would
+# treble the wait, and under the sanitizers only two folders run long enough to repay it.
 function(pleach_add_test_executable name)
   add_executable(pleach_${name}_test ${ARGN})
   if(NOT sanitizers AND name MATCHES "^(scalar|pairwise|linalg|ot|kernel|gp)$")
     pleach_configure_program(pleach_${name}_test -O2)
+  elseif(name MATCHES "^(pairwise|linalg)$")
+    pleach_configure_program(pleach_${name}_test -O1)
   else()
-    pleach_configure_program(pleach_${name}_test $<IF:$<STREQUAL:${name},gp>,-O1,-O0>)
+    pleach_configure_program(pleach_${name}_test -O0)
+  endif()
+  if(sanitizers AND NOT name STREQUAL "cuda") # Its packs are not those of the cores.
+    target_link_libraries(pleach_${name}_test PRIVATE pleach_sanitized)
   endif()
   target_compile_options(pleach_${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
   target_link_options(pleach_${name}_test PRIVATE ${sanitizers})

@@ -55,7 +55,7 @@
 #endif
 
 /// PLEACH_COMPILED says that the program links `pleach::compiled`. A header then lists the `float`
-/// and `double` instances of its core after this word, and src/pleach.cpp defines it as empty.
+/// and `double` instances of its core after this word, and the files of src/ define it as empty.
 #ifndef PLEACH_EXTERN
 #define PLEACH_EXTERN extern
 #endif

@@ -86,10 +86,8 @@ template <class K, class X, class Y>
   const detail::Roles roles(unravel(start, coordinates.start()).kernel, coordinates, survey.inputs,
                             survey.outputs);
   detail::FitObjective<GpParameters<K>, S> likelihood(start, all, survey.sample_rows, options);
-  const auto [values, status] =
-      detail::LikelihoodSearch(coordinates, roles, survey, likelihood.objective(), all->y.size(),
-                               options)
-          .run();
+  const auto [values, status] = detail::maximise_likelihood(
+      coordinates, roles, survey, likelihood.objective(), all->y.size(), options);
   const GpParameters<K> best = unravel(start, coordinates.clamped(values));
   return GpFit(Process(best, all, likelihood.options(), likelihood.groundwork_for(best)), status);
 }

@@ -132,10 +132,9 @@ std::shared_ptr<const Kriging> exact_kriging(const AnyKernel& kernel,
 }
 
 /// Conditions on checked data, whose points came in type S. The row noise is that of the data.
-template <class S>
-auto condition(const AnyKernel& kernel, const std::shared_ptr<const Observations>& data,
-               double noise, const GpOptions& options, const Groundwork& start = {}) {
-  using T = Deferred<double, S>;
+template <class S, class T = Deferred<double, S>>
+Conditioned<T> condition(const AnyKernel& kernel, const std::shared_ptr<const Observations>& data,
+                         double noise, const GpOptions& options, const Groundwork& start = {}) {
   require_nonnegative("GaussianProcess", "the noise", noise);
   require(options.neighbors >= 0, "GaussianProcess: neighbors is negative: {}", options.neighbors);
   const auto krige = [&](const auto& targets) -> std::shared_ptr<const Kriging> {
@@ -149,5 +148,16 @@ auto condition(const AnyKernel& kernel, const std::shared_ptr<const Observations
                         {options.trend, data->x, std::numeric_limits<S>::epsilon()},
                         budget_of(options.solve), krige);
 }
+
+#ifdef PLEACH_COMPILED
+PLEACH_EXTERN template Index outputs_of<float>(const AnyKernel&, const Observations&);
+PLEACH_EXTERN template Index outputs_of<double>(const AnyKernel&, const Observations&);
+PLEACH_EXTERN template Conditioned<double> condition<float>(
+    const AnyKernel&, const std::shared_ptr<const Observations>&, double, const GpOptions&,
+    const Groundwork&);
+PLEACH_EXTERN template Conditioned<double> condition<double>(
+    const AnyKernel&, const std::shared_ptr<const Observations>&, double, const GpOptions&,
+    const Groundwork&);
+#endif
 
 }  // namespace pleach::detail

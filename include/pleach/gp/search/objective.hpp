@@ -60,6 +60,11 @@ DataSurvey<T> survey_beyond_trend(const Observations& data, const GpFitOptions& 
   return {data.x, y, x_epsilon, y_epsilon, options.solve.key.fold_in(2)};
 }
 
+#ifdef PLEACH_COMPILED
+PLEACH_EXTERN template DataSurvey<double> survey_beyond_trend(const Observations&,
+                                                              const GpFitOptions&, double, double);
+#endif
+
 /// `Parameters` is a `GpParameters`, and S the type that the points came in.
 template <class Parameters, class S>
 class FitObjective {

@@ -309,4 +309,18 @@ class LikelihoodSearch {
   Vector<double> typical_;  // A value for each hyperparameter that suits the data, or 0.
 };
 
+/// All of a fit that does not depend on the kernel's type. There are `targets` numbers in y.
+template <class T>
+Fitted maximise_likelihood(const Coordinates& coordinates, const Roles& roles,
+                           const DataSurvey<T>& survey, Objective objective, Index targets,
+                           const GpFitOptions& options) {
+  return LikelihoodSearch(coordinates, roles, survey, std::move(objective), targets, options).run();
+}
+
+#ifdef PLEACH_COMPILED
+PLEACH_EXTERN template Fitted maximise_likelihood(const Coordinates&, const Roles&,
+                                                  const DataSurvey<double>&, Objective, Index,
+                                                  const GpFitOptions&);
+#endif
+
 }  // namespace pleach::detail

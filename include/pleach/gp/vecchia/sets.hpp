@@ -130,4 +130,9 @@ std::shared_ptr<const ConditioningSets> thinned(const ConditioningSets& all) {
   return std::make_shared<const ConditioningSets>(std::move(few));
 }
 
+#ifdef PLEACH_COMPILED
+PLEACH_EXTERN template std::shared_ptr<const ConditioningSets> conditioning_sets(
+    const Matrix<double>&, const Vector<double>&, Index, const SolveOptions&);
+#endif
+
 }  // namespace pleach::detail

@@ -1,6 +1,6 @@
-// pleach::compiled: the float and double cores that the headers declare under PLEACH_COMPILED.
+// pleach::compiled: the float and double cores of packed points and of transport.
 #define PLEACH_EXTERN
-#include <pleach/pleach.hpp>
+#include <pleach/ot.hpp>
 
 bool pleach::detail::build_pleach_compiled_with_the_same_march_and_sanitizers(Allocation /*how*/) {
   return true;
