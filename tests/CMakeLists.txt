@@ -23,6 +23,23 @@ else()
   target_link_libraries(pleach_test_main INTERFACE pleach_testing Catch2::Catch2WithMain)
 endif()
 
+# A target that holds <pleach/pleach.hpp> and any further headers precompiled, for others to reuse.
+function(pleach_precompile name)
+  file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+  pleach_configure_program(${name} -O0)
+  target_precompile_headers(${name} PRIVATE <pleach/pleach.hpp> ${ARGN})
+endfunction()
+
+# For code that is only checked. It is never linked, so it need not instantiate the cores.
+pleach_precompile(pleach_precompiled)
+target_compile_definitions(pleach_precompiled PRIVATE PLEACH_COMPILED)
+
+function(pleach_only_check target)
+  target_precompile_headers(${target} REUSE_FROM pleach_precompiled)
+  target_compile_definitions(${target} PRIVATE PLEACH_COMPILED)
+endfunction()
+
 if(PLEACH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   # The sanitizers make vector loops slow to optimise, and very slow to run unoptimised. So the
@@ -32,22 +49,29 @@ if(PLEACH_SANITIZE)
   pleach_configure_program(pleach_sanitized -O1)
   target_compile_options(pleach_sanitized PRIVATE ${sanitizers})
   target_link_options(pleach_sanitized INTERFACE $<TARGET_OBJECTS:pleach_sanitized>)
+
+  pleach_precompile(pleach_precompiled_sanitized support/testing.hpp)
+  target_link_libraries(pleach_precompiled_sanitized PRIVATE pleach_sanitized pleach_testing)
+  target_compile_options(pleach_precompiled_sanitized PRIVATE ${sanitizers})
 endif()
 
 # Builds pleach_<name>_test from the given sources, as one translation unit so that each template
 # is instantiated once. The numerical tests are optimised, as users build. Elsewhere that would
-# treble the wait, and under the sanitizers only two folders run long enough to repay it.
+# treble the wait, and under the sanitizers only three folders run long enough to repay it.
 function(pleach_add_test_executable name)
   add_executable(pleach_${name}_test ${ARGN})
+  set(optimisation -O0)
   if(NOT sanitizers AND name MATCHES "^(scalar|pairwise|linalg|ot|kernel|gp)$")
-    pleach_configure_program(pleach_${name}_test -O2)
-  elseif(name MATCHES "^(pairwise|linalg)$")
-    pleach_configure_program(pleach_${name}_test -O1)
-  else()
-    pleach_configure_program(pleach_${name}_test -O0)
+    set(optimisation -O2)
+  elseif(name MATCHES "^(pairwise|linalg|gp)$")
+    set(optimisation -O1)
   endif()
+  pleach_configure_program(pleach_${name}_test ${optimisation})
   if(sanitizers AND NOT name STREQUAL "cuda") # Its packs are not those of the cores.
     target_link_libraries(pleach_${name}_test PRIVATE pleach_sanitized)
+    if(optimisation STREQUAL "-O0")
+      target_precompile_headers(pleach_${name}_test REUSE_FROM pleach_precompiled_sanitized)
+    endif()
   endif()
   target_compile_options(pleach_${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
   target_link_options(pleach_${name}_test PRIVATE ${sanitizers})
@@ -97,16 +121,10 @@ else()
   set(PLEACH_TEST_CUDA OFF)
 endif()
 
-# Code that is only checked, and never run, shares one precompiled <pleach/pleach.hpp>.
-file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
-add_library(pleach_precompiled OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
-pleach_configure_program(pleach_precompiled -O0)
-target_precompile_headers(pleach_precompiled PRIVATE <pleach/pleach.hpp>)
-
 set(folders ${PLEACH_TEST_FOLDERS})
 if(NOT folders)
   file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-  list(REMOVE_ITEM folders CMakeLists.txt fuzz support)
+  list(REMOVE_ITEM folders CMakeLists.txt fuzz lint support)
 endif()
 foreach(folder IN LISTS folders)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

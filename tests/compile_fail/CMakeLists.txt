@@ -19,8 +19,8 @@ foreach(source IN LISTS sources)
   target_link_libraries(${target} PRIVATE pleach::pleach ${parts})
   if(NOT parts AND NOT code MATCHES "#define")
     pleach_configure_program(${target} -O0)
-    target_compile_options(${target} PRIVATE -w)
-    target_precompile_headers(${target} REUSE_FROM pleach_precompiled)
+    target_compile_options(${target} PRIVATE -w -Wfatal-errors)
+    pleach_only_check(${target})
   endif()
   add_test(NAME compile_fail.${name}
            COMMAND ${CMAKE_COMMAND} -DSOURCE=${source} -DBUILD=${CMAKE_BINARY_DIR}

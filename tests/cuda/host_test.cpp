@@ -1,5 +1,5 @@
 // What only HostDevice can show: the CPU engine's own results, races, and the traffic of a solve.
-#include "support.hpp"
+#include "cuda/support.hpp"
 
 #include <cstddef>
 #include <tuple>

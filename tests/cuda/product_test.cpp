@@ -1,5 +1,5 @@
 // Kernel products on a device, against whole matrices.
-#include "support.hpp"
+#include "cuda/support.hpp"
 
 #include <cmath>
 #include <limits>

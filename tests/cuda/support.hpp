@@ -14,7 +14,7 @@
 #include <pleach/cuda.hpp>
 using Device = pleach::detail::gpu::Runtime;
 #else
-#include "host_device.hpp"
+#include "cuda/host_device.hpp"
 using Device = HostDevice;
 #endif
 

@@ -1,5 +1,5 @@
 // Sinkhorn and its draws on a device, against whole matrices and known answers.
-#include "support.hpp"
+#include "cuda/support.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,12 @@
-# The target pleach_headers compiles each header alone. It is not part of the default build.
+# The target pleach_headers compiles each header alone. It is part of the default build only if
+# PLEACH_TEST_FOLDERS names this folder.
 set(root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.hpp)
 
-add_library(pleach_headers OBJECT EXCLUDE_FROM_ALL)
+add_library(pleach_headers OBJECT)
+if(NOT "headers" IN_LIST PLEACH_TEST_FOLDERS)
+  set_target_properties(pleach_headers PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 pleach_configure_program(pleach_headers -O0)
 # Every header but the smallest includes these two, and parsing them would take most of the time.
 target_precompile_headers(pleach_headers PRIVATE <Eigen/Core> <fmt/format.h>)

@@ -1,7 +1,7 @@
 // with_tolerance, against exact rows.
 #include <pleach/linalg.hpp>
 
-#include "support.hpp"
+#include "kernel/support.hpp"
 #include "support/clouds.hpp"
 
 #include <cmath>

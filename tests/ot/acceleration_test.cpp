@@ -1,5 +1,5 @@
 // Acceleration may never cost much more than what a user could do without it.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <cmath>
 #include <optional>

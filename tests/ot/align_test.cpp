@@ -2,7 +2,7 @@
 #include <pleach/batch.hpp>
 #include <pleach/data/dataset.hpp>
 
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <set>
 #include <utility>

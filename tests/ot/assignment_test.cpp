@@ -1,5 +1,5 @@
 // Exact assignment, against brute force and against a certificate of optimality.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <algorithm>
 #include <array>

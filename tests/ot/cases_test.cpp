@@ -1,5 +1,5 @@
 // Small problems with known answers, of the kinds that go wrong elsewhere.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <vector>
 

@@ -1,5 +1,5 @@
 // The Sinkhorn divergence: values with closed forms, its promise of 1%, and its gradients.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <cmath>
 #include <optional>

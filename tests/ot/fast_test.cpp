@@ -1,5 +1,5 @@
 // Solves that take fast sums, against exact sums over the same potentials.
-#include "support.hpp"
+#include "ot/support.hpp"
 #include "support/clouds.hpp"
 
 #include <cmath>

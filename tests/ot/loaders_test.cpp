@@ -1,7 +1,7 @@
 // The aligner at the end of a pipe that starts with loaders.
 #include <pleach/data/loader.hpp>
 
-#include "support.hpp"
+#include "ot/support.hpp"
 
 TEST_CASE("two loaders zip straight into the aligner, and reshuffle each epoch") {
   pl::Loader sources{pts<float>(40, 2, 1), {.batch_size = 16, .shuffle = pl::Key{1}}};

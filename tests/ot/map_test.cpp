@@ -1,5 +1,5 @@
 // The entropic map of a plan at new points, and its reverse.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <vector>
 

@@ -1,5 +1,5 @@
 // Weights, labels and penalties at their extremes.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <cstdint>
 #include <numeric>

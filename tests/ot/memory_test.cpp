@@ -1,7 +1,7 @@
 // The budget bounds a call's working memory, and changes no bit while the solver's vectors fit.
 #include "support/memory.hpp"
 
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <cstddef>
 #include <utility>

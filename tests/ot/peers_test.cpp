@@ -1,5 +1,5 @@
 // Agreement with OTT-JAX, POT and SciPy, whose answers fixtures/make.py recorded.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <fstream>
 #include <string>

@@ -1,5 +1,5 @@
 // A plan's sums and draws, held against the whole matrix.
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 // position, equals one that was not.
 #include <pleach/data/loader.hpp>
 
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <cstdint>
 #include <optional>

@@ -2,7 +2,7 @@
 #include <pleach/data/dataset.hpp>
 #include <pleach/tree.hpp>
 
-#include "support.hpp"
+#include "ot/support.hpp"
 
 #include <vector>
 

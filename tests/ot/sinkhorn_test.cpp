@@ -1,5 +1,5 @@
 // What holds of every solve, on seeded problems of many shapes.
-#include "support.hpp"
+#include "ot/support.hpp"
 #include "support/simd.hpp"
 
 #include <atomic>
