@@ -2,6 +2,7 @@
 // no public names; kernel matrices and transport plans are built on it.
 #pragma once
 
+#include <pleach/pairwise/dense.hpp>
 #include <pleach/pairwise/distance.hpp>
 #include <pleach/pairwise/fill.hpp>
 #include <pleach/pairwise/fold.hpp>

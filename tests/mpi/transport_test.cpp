@@ -157,7 +157,7 @@ TEST_CASE("an iteration computes each cost once, though no rank holds all the ta
   }
 }
 
-TEST_CASE("panels give one process's plan, and the same bits on any threads") {
+TEST_CASE("slabs give one process's plan, and the same bits on any threads") {
   const Index dim = GENERATE(2, 20);
   const MatrixXf x = pts<float>(300, dim, 1);
   // Enough targets that the last of three ranks uses its threads.

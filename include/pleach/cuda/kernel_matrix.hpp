@@ -102,6 +102,10 @@ class KernelMatrix {
   /// Roughly the arithmetic operations that an entry adds to a product.
   [[nodiscard]] double entry_cost() const { return host_.entry_cost(); }
 
+  /// For the solvers, whose dense algebra runs on the CPU. An operation there costs far more than
+  /// one on the GPU, so they keep the preconditioner small.
+  [[nodiscard]] static double dense_cost(pleach::detail::Internal /*tag*/) { return 1000; }
+
   /// The entries of the listed columns.
   [[nodiscard]] Matrix<S> take_cols(const IndexList& list) const {
     for (const Index j : list.span()) {
@@ -202,10 +206,3 @@ template <class Device = detail::gpu::Runtime, class K, Dense X1, Dense X2>
 }
 
 }  // namespace pleach::cuda
-
-/// The solvers' dense algebra runs on the CPU, where an operation costs far more than one in a
-/// product on the GPU. The solvers weigh that cost, and so keep the preconditioner small.
-template <class K, class S, class Device>
-inline constexpr pleach::detail::DenseAlgebra<S>
-    pleach::detail::algebra_of<pleach::cuda::KernelMatrix<K, S, Device>>{
-        pleach::detail::engine_algebra<S>.step, 1000};

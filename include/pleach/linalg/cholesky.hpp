@@ -37,9 +37,9 @@ class Cholesky {
   Cholesky() = default;
 
   /// Made by `cholesky`. It calls `entries` again for each rise in the jitter.
-  Cholesky(std::string_view operation, const detail::DenseAlgebra<S>& algebra,
-           const std::function<Matrix<S>()>& entries, const CholeskyOptions& options)
-      : algebra_(algebra), storage_(std::make_shared<Storage>()) {
+  Cholesky(std::string_view operation, const std::function<Matrix<S>()>& entries,
+           const CholeskyOptions& options)
+      : storage_(std::make_shared<Storage>()) {
     Matrix<S>& triangles = storage_->triangles = entries();
     storage_->taken = rows_ = triangles.rows();
     detail::require_nonnegative(operation, "max_jitter", options.max_jitter.value_or(0));
@@ -112,14 +112,14 @@ class Cholesky {
       const detail::BlockRef<S> run = out.block(first, first, rest, count);
       const auto L22 = factored.triangles().block(n - rest, n - rest, rest, rest);
       for (Index j = 0; j < count; ++j) run(j, j) = 1;
-      factored.algebra_.substitute(L22, true, run);
-      factored.algebra_.substitute(L22, false, run);
+      Algebra::substitute(L22, true, run);
+      Algebra::substitute(L22, false, run);
     });
   }
 
   /// B = L^-1 B, on this thread. For one or two columns it allocates nothing.
   friend void whiten_in_place(const Cholesky& factored, detail::BlockRef<S> B) {
-    factored.algebra_.substitute(factored.triangles(), true, B);
+    Algebra::substitute(factored.triangles(), true, B);
   }
 
   /// The factorisation of A, given that of its leading block, in n^2 operations for each further
@@ -141,6 +141,8 @@ class Cholesky {
   }
 
  private:
+  using Algebra = detail::DenseAlgebra<S>;
+
   /// Factorisations that extend one another share a matrix, and each reads its own leading block.
   struct Storage {
     Matrix<S> triangles;  // L and L', which share the diagonal.
@@ -172,7 +174,7 @@ class Cholesky {
 
   /// Factorises all but the `known` first rows. Returns the row at which that fails, if any.
   std::optional<Index> factorize(Index known, const ProgressCallback& progress) {
-    detail::Factorization<S> factorization{algebra_, triangles(), Vector<S>(rows())};
+    detail::Factorization<S> factorization{triangles(), Vector<S>(rows())};
     for (Index i = known; i < rows(); ++i) {
       factorization.root[i] = std::sqrt(std::abs(triangles()(i, i) += static_cast<S>(jitter_)));
     }
@@ -186,13 +188,12 @@ class Cholesky {
     detail::for_each_run(
         B.cols(), B.cols() > 256 ? 64 : 16, rows() * rows(), [&](Index first, Index count) {
           const detail::BlockRef<S> run = detail::block_ref(B).col_run(first, count);
-          algebra_.substitute(triangles(), true, run);
-          if (and_back) algebra_.substitute(triangles(), false, run);
+          Algebra::substitute(triangles(), true, run);
+          if (and_back) Algebra::substitute(triangles(), false, run);
         });
     return B;
   }
 
-  detail::DenseAlgebra<S> algebra_;
   std::shared_ptr<Storage> storage_;
   Index rows_ = 0;
   double jitter_ = 0;
@@ -204,7 +205,7 @@ template <class A>
 [[nodiscard]] auto cholesky(const A& a, const CholeskyOptions& options = {}) {
   const auto erased = detail::square_operator("cholesky", a);
   return Cholesky<typename A::Scalar>(
-      erased.operation, erased.algebra, [&] { return detail::entries_of(erased); }, options);
+      erased.operation, [&] { return detail::entries_of(erased); }, options);
 }
 
 namespace detail {
@@ -213,7 +214,6 @@ namespace detail {
 /// either direction reads whole columns. Only the upper triangle is read.
 template <class S>
 struct Factorization {
-  const DenseAlgebra<S>& algebra;
   BlockRef<S> A;
   Vector<S> root;  ///< The square roots of the original diagonal.
 
@@ -236,7 +236,7 @@ struct Factorization {
     const Index size = next - k;
     for_each_run(end - next, 64, size * size, [&](Index first, Index count) {
       const BlockRef<S> A12 = A.block(k, next + first, size, count);
-      algebra.substitute(A.block(k, k, size, size), true, A12);
+      DenseAlgebra<S>::substitute(A.block(k, k, size, size), true, A12);
       for (Index j = 0; j < count; ++j) {
         for (Index i = 0; i < size; ++i) A12(i, j) = flushed(A12(i, j), next + first + j);
       }
@@ -244,8 +244,8 @@ struct Factorization {
     });
     for_each_run(end - next, 64, size * (end - next), [&](Index first, Index count) {
       const Index i = next + first;
-      algebra.subtract_serially(A.block(i, i, count, end - i), A.block(i, k, count, size),
-                                A.block(k, i, size, end - i));
+      DenseAlgebra<S>::subtract_serially(A.block(i, i, count, end - i), A.block(i, k, count, size),
+                                         A.block(k, i, size, end - i));
     });
   }
 

@@ -57,10 +57,10 @@ struct SquareOperator {
   Index rows = 0;              ///< On this shard.
   Index total_rows = 0;
   Sharding sharding{};
-  DenseAlgebra<S> algebra{};
   Vector<S> diagonal{};  ///< Zeros if it is unknown.
   Vector<S> noise{};     ///< Zeros if it is unknown.
   double entry_cost = 2 * stored_entry_cost;
+  double dense_cost = 1;  ///< Of an operation on the CPU, in those of the product.
   std::size_t memory_budget = default_memory_budget;
   Product product{};
   std::function<Matrix<S>(const Indices&)> columns{};  ///< Numbered across all shards.
@@ -79,9 +79,7 @@ void adopt_matrix(SquareOperator<S>& erased,
   }
   erased.diagonal = A->diagonal();
   erased.dense = [A] { return Matrix<S>(*A); };
-  erased.product = [A, algebra = erased.algebra](const Matrix<S>& V) {
-    return algebra.product(block_ref(*A), V);
-  };
+  erased.product = [A](const Matrix<S>& V) { return DenseAlgebra<S>::product(block_ref(*A), V); };
   erased.columns = [A](const Indices& indices) {
     Matrix<S> result(A->rows(), indices.size());
     for (Index j = 0; j < indices.size(); ++j) result.col(j) = A->col(indices[j]);
@@ -107,6 +105,8 @@ void adopt_operator(SquareOperator<S>& erased, const A& a) {
   }
   if constexpr (requires { a.dense(); }) erased.dense = [&a]() -> Matrix<S> { return a.dense(); };
   if constexpr (requires { a.entry_cost(); }) erased.entry_cost = a.entry_cost();
+  if constexpr (requires { a.dense_cost(Internal{}); })
+    erased.dense_cost = a.dense_cost(Internal{});
   if constexpr (requires { a.memory_budget(); }) erased.memory_budget = a.memory_budget();
   if constexpr (requires { a.stored(); }) {
     erased.store = [&a]() -> typename SquareOperator<S>::Product {
@@ -138,7 +138,6 @@ auto square_operator(std::string_view operation, const A& a) {
                 "and a product A * V with an Eigen matrix");
   using S = typename A::Scalar;
   SquareOperator<S> erased{.operation = operation, .rows = static_cast<Index>(a.rows())};
-  erased.algebra = algebra_of<A>;
   if constexpr (requires { a.sharding(); }) erased.sharding = a.sharding();
   together(erased.sharding, [&] {
     require(a.rows() == a.cols(), "{}: the matrix must be square, not {} x {}", operation, a.rows(),

@@ -190,7 +190,7 @@ class PivotSampler {
     for (Index j = 0; j < count; ++j) {
       for (Index k = 0; k < rank(); ++k) p.known(k, j) = static_cast<S>(table(2 + count + k, j));
     }
-    p.block = A.algebra.inner_products(block_ref(p.known), block_ref(p.known), true);
+    p.block = DenseAlgebra<S>::inner_products(block_ref(p.known), block_ref(p.known), true);
     for (Index j = 0; j < count; ++j) {
       for (Index k = 0; k < count; ++k) p.block(k, j) = table(2 + k, j) - p.block(k, j);
       // With this minimum the first proposal is never rejected, so every block makes progress.
@@ -240,11 +240,11 @@ class PivotSampler {
       for (Index j = 0; j < added; ++j) {
         std::copy_n(&p.columns(first, kept[to_size(j)]), height, &fresh(0, j));
       }
-      A.algebra.subtract_serially(fresh, rows.col_run(0, before),
-                                  block_ref(p.known).col_run(0, added));
+      DenseAlgebra<S>::subtract_serially(fresh, rows.col_run(0, before),
+                                         block_ref(p.known).col_run(0, added));
       Matrix<S> transposed(added, height);
       transpose_into<S>(block_ref(transposed), fresh);
-      A.algebra.substitute(block_ref(T), true, block_ref(transposed));
+      DenseAlgebra<S>::substitute(block_ref(T), true, block_ref(transposed));
       for (Index i = 0; i < height; ++i) {
         // Zeros are faster to multiply than numbers whose products are subnormal.
         const double tiny = std::pow(negligible, 4) * A.diagonal[first + i];

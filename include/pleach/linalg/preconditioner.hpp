@@ -25,7 +25,7 @@ template <class S>
 class Preconditioner {
  public:
   Preconditioner(const SquareOperator<S>& A, const PivotedCholeskyOptions& options)
-      : sharding_(A.sharding), algebra_(A.algebra), root_(A.rows) {
+      : sharding_(A.sharding), root_(A.rows) {
     const auto n = static_cast<double>(A.total_rows);
     // Woodbury's formula subtracts numbers that agree to 1 / |U|^2. With D at least this share of
     // the diagonal, |U|^2 <= 1 / (4 epsilon), and the computed P^-1 stays positive definite.
@@ -61,12 +61,12 @@ class Preconditioner {
     U_ = std::move(sampler.factor);
     scale_rows(U_, false);
     Matrix<double> gram =
-        summed(sharding_, algebra_.inner_products(block_ref(U_), block_ref(U_), true));
+        summed(sharding_, DenseAlgebra<S>::inner_products(block_ref(U_), block_ref(U_), true));
     for (Index k = 0; k < rank(); ++k) {
       rounding_ += epsilon * gram(k, k);
       gram(k, k) += 1;
     }
-    core_ = Cholesky<S>(A.operation, algebra_, [&] { return Matrix<S>(gram.cast<S>()); }, {});
+    core_ = Cholesky<S>(A.operation, [&] { return Matrix<S>(gram.cast<S>()); }, {});
   }
 
   [[nodiscard]] Index rank() const { return U_.cols(); }
@@ -78,9 +78,9 @@ class Preconditioner {
   /// P^-1 R, by (I + U U')^-1 = I - U (I + U' U)^-1 U'.
   [[nodiscard]] Matrix<S> solve(Matrix<S> R) const {
     scale_rows(R, false);
-    const Matrix<S> weights =
-        core_.solve(summed(sharding_, algebra_.inner_products(block_ref(U_), block_ref(R))));
-    algebra_.subtract(block_ref(R), block_ref(U_), block_ref(weights));
+    const Matrix<S> weights = core_.solve(
+        summed(sharding_, DenseAlgebra<S>::inner_products(block_ref(U_), block_ref(R))));
+    DenseAlgebra<S>::subtract(block_ref(R), block_ref(U_), block_ref(weights));
     scale_rows(R, false);
     return R;
   }
@@ -105,7 +105,7 @@ class Preconditioner {
     };
     Matrix<S> Z = signs(key.fold_in(0), sharding_.first_row, U_.rows());
     const Matrix<S> weights = signs(key.fold_in(1), 0, rank());
-    algebra_.subtract(block_ref(Z), block_ref(U_), block_ref(weights));
+    DenseAlgebra<S>::subtract(block_ref(Z), block_ref(U_), block_ref(weights));
     scale_rows(Z, true);
     return Z;
   }
@@ -122,7 +122,6 @@ class Preconditioner {
   }
 
   Sharding sharding_;
-  DenseAlgebra<S> algebra_;
   Vector<S> root_;    // D^1/2
   Matrix<S> U_;       // D^-1/2 L
   Cholesky<S> core_;  // of I + U' U

@@ -1,50 +1,17 @@
-// Dense algebra on threads, all built on one serial step, C -= A B. Blocks are cut by shape alone,
-// so the bits do not depend on the number of threads. Eigen's threaded product has no such promise.
+// Dense algebra on threads, all built on the engine's serial product. Blocks are cut by shape
+// alone, so the bits do not depend on the number of threads. Eigen's threaded product has no such
+// promise.
 #pragma once
 
 #include <pleach/core/parallel.hpp>
 #include <pleach/core/types.hpp>
+#include <pleach/pairwise/dense.hpp>
 
 #include <algorithm>
 #include <array>
-#include <concepts>
 #include <functional>
-#include <type_traits>
 
 namespace pleach::detail {
-
-/// A block of a column-major matrix. It compiles far faster than Eigen's blocks of blocks.
-template <class S>
-struct BlockRef {
-  S* data;
-  Index rows;
-  Index cols;
-  Index stride;
-
-  S& operator()(Index i, Index j) const { return data[i + (j * stride)]; }
-
-  [[nodiscard]] BlockRef block(Index i, Index j, Index height, Index width) const {
-    return {height > 0 && width > 0 ? &(*this)(i, j) : data, height, width, stride};
-  }
-  [[nodiscard]] BlockRef row_run(Index first, Index count) const {
-    return block(first, 0, count, cols);
-  }
-  [[nodiscard]] BlockRef col_run(Index first, Index count) const {
-    return block(0, first, rows, count);
-  }
-
-  template <std::same_as<const S> Constant>
-  operator BlockRef<Constant>() const {
-    return {data, rows, cols, stride};
-  }
-};
-
-/// All of a column-major Eigen matrix.
-template <class M>
-auto block_ref(M& matrix) {
-  using S = std::remove_pointer_t<decltype(matrix.data())>;
-  return BlockRef<S>{matrix.data(), matrix.rows(), matrix.cols(), matrix.outerStride()};
-}
 
 /// Calls `task(first, count)` for each run of `width` in [0, size). `work` is the arithmetic
 /// operations for each of the `size` items.
@@ -55,18 +22,6 @@ inline void for_each_run(Index size, Index width, Index work,
                [&](Index run) { task(run * width, std::min(width, size - (run * width))); });
 }
 
-/// to = from'
-template <class S>
-void transpose_into(BlockRef<S> to, BlockRef<const S> from) {
-  constexpr Index strip = 16;
-  for (Index first = 0; first < from.cols; first += strip) {
-    const Index last = std::min(from.cols, first + strip);
-    for (Index i = 0; i < from.rows; ++i) {
-      for (Index j = first; j < last; ++j) to(j, i) = from(i, j);
-    }
-  }
-}
-
 /// The inner product of column j of U with column j of V, added in double.
 template <class S>
 double column_dot(const Matrix<S>& U, const Matrix<S>& V, Index j) {
@@ -75,18 +30,14 @@ double column_dot(const Matrix<S>& U, const Matrix<S>& V, Index j) {
   return sum;
 }
 
-/// Dense algebra, given a way to do C -= A B on one thread.
 template <class S>
 struct DenseAlgebra {
   using In = BlockRef<const S>;
 
-  void (*step)(BlockRef<S> C, In A, In B) = nullptr;
-  double cost = 1;  ///< Of an operation in `step`, where a multiply-add at full SIMD speed is 1.
-
   /// C -= A B, on this thread.
-  void subtract_serially(BlockRef<S> C, In A, In B) const {
+  static void subtract_serially(BlockRef<S> C, In A, In B) {
     if (C.rows == 0 || A.cols == 0) return;
-    if (B.cols > narrow) return step(C, A, B);
+    if (B.cols > narrow) return add_dense_product<S>(C, -1, A, false, B);
     for (Index k = 0; k < A.cols; ++k) {
       for (Index j = 0; j < B.cols; ++j) {
         Eigen::Map<Vector<S>>(&C(0, j), C.rows) -= B(k, j) * Column(&A(0, k), A.rows);
@@ -95,14 +46,14 @@ struct DenseAlgebra {
   }
 
   /// C -= A B
-  void subtract(BlockRef<S> C, In A, In B) const {
+  static void subtract(BlockRef<S> C, In A, In B) {
     for_each_run(A.rows, 512, weight(B), [&](Index first, Index count) {
       subtract_serially(C.row_run(first, count), A.row_run(first, count), B);
     });
   }
 
   /// A B
-  [[nodiscard]] Matrix<S> product(In A, const Matrix<S>& B) const {
+  static Matrix<S> product(In A, const Matrix<S>& B) {
     const Matrix<S> negated = -B;
     Matrix<S> result = Matrix<S>::Zero(A.rows, B.cols());
     subtract(block_ref(result), A, block_ref(negated));
@@ -111,7 +62,7 @@ struct DenseAlgebra {
 
   /// A' B for tall A and B. Runs of rows are added in double, so the error does not grow with the
   /// height. If `symmetric`, only the upper triangle is computed, and then mirrored.
-  [[nodiscard]] Matrix<double> inner_products(In A, In B, bool symmetric = false) const {
+  static Matrix<double> inner_products(In A, In B, bool symmetric = false) {
     const Index depth = B.cols > narrow ? 256 : 2048;
     Matrix<double> result = Matrix<double>::Zero(A.cols, B.cols);
     for_each_run(A.cols, 64, weight(B), [&](Index first, Index count) {
@@ -119,10 +70,10 @@ struct DenseAlgebra {
       Matrix<S> part(count, B.cols - skip);
       for (Index i = 0; i < A.rows; i += depth) {
         const Index height = std::min(depth, A.rows - i);
-        negated_inner_products(part, A.block(i, first, height, count),
-                               B.block(i, skip, height, part.cols()));
+        short_inner_products(part, A.block(i, first, height, count),
+                             B.block(i, skip, height, part.cols()));
         for (Index j = 0; j < part.cols(); ++j) {
-          for (Index k = 0; k < count; ++k) result(first + k, skip + j) -= part(k, j);
+          for (Index k = 0; k < count; ++k) result(first + k, skip + j) += part(k, j);
         }
       }
     });
@@ -133,7 +84,7 @@ struct DenseAlgebra {
   }
 
   /// B = T^-1 B on this thread, for the lower triangle of T or for the upper.
-  void substitute(In T, bool lower, BlockRef<S> B) const {
+  static void substitute(In T, bool lower, BlockRef<S> B) {
     if (T.rows <= small_triangle) return substitute_small(T, lower, B);
     const Index half = round_up(T.rows / 2, T.rows > 64 ? 64 : small_triangle);
     const Index known = lower ? 0 : half;
@@ -155,16 +106,14 @@ struct DenseAlgebra {
 
   static Index weight(In B) { return B.rows * (B.cols + 16); }
 
-  void negated_inner_products(Matrix<S>& out, In A, In B) const {
+  static void short_inner_products(Matrix<S>& out, In A, In B) {
     if (B.cols > narrow) {
-      Matrix<S> transposed(A.cols, A.rows);
-      transpose_into(block_ref(transposed), A);
       out.setZero();
-      return step(block_ref(out), block_ref(transposed), B);
+      return add_dense_product<S>(block_ref(out), 1, A, true, B);
     }
     for (Index k = 0; k < A.cols; ++k) {
       for (Index j = 0; j < B.cols; ++j) {
-        out(k, j) = -Column(&A(0, k), A.rows).dot(Column(&B(0, j), A.rows));
+        out(k, j) = Column(&A(0, k), A.rows).dot(Column(&B(0, j), A.rows));
       }
     }
   }
@@ -190,28 +139,5 @@ struct DenseAlgebra {
     }
   }
 };
-
-/// C -= A B by Eigen, which is kept from starting threads of its own.
-template <class S>
-void subtract_by_eigen(BlockRef<S> C, BlockRef<const S> A, BlockRef<const S> B) {
-#ifdef _OPENMP
-  struct Serial {  // NOLINT(*-special-member-functions)
-    int threads = omp_get_max_threads();
-    Serial() { omp_set_num_threads(1); }
-    ~Serial() { omp_set_num_threads(threads); }
-  };
-  const Serial serial;
-#endif
-  using Stride = Eigen::OuterStride<>;
-  using In = Eigen::Map<const Matrix<S>, 0, Stride>;
-  Eigen::Map<Matrix<S>, 0, Stride>(C.data, C.rows, C.cols, Stride(C.stride)).noalias() -=
-      In(A.data, A.rows, A.cols, Stride(A.stride)) * In(B.data, B.rows, B.cols, Stride(B.stride));
-}
-
-/// The algebra for the solvers of an operator of type A. Eigen's uses only the instructions that
-/// the compiler's flags allow, so an operator that has the tile engine specialises this.
-template <class A>
-inline constexpr DenseAlgebra<typename A::Scalar> algebra_of{
-    subtract_by_eigen<typename A::Scalar>, EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 1.0 : 4.0};
 
 }  // namespace pleach::detail

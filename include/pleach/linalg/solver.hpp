@@ -172,7 +172,7 @@ class Solver {
     const bool stored = A_.store && A_.entry_cost > 2 * stored_entry_cost &&
                         fits(A_.total_rows + (A_.total_rows / 4));
     return {static_cast<double>(A_.total_rows), static_cast<double>(columns), A_.entry_cost,
-            A_.algebra.cost, stored};
+            A_.dense_cost, stored};
   }
 
   [[nodiscard]] bool may_factorize() const {
@@ -211,7 +211,7 @@ class Solver {
         require_fits<S>(A_.operation, A_.rows, A_.rows, A_.memory_budget);
       return entries_of(A_);
     };
-    cholesky_ = std::make_shared<const Cholesky<S>>(A_.operation, A_.algebra, entries,
+    cholesky_ = std::make_shared<const Cholesky<S>>(A_.operation, entries,
                                                     CholeskyOptions{.progress = options_.progress});
   }
 

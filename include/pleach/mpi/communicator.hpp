@@ -39,7 +39,7 @@ inline void require_thread_level(std::string_view operation, int level, int thre
 struct MpiLimits {
   std::size_t message_bytes = std::size_t{1} << 30U;  ///< MPI counts in int, so longer data is cut.
   Index block_points = 8192;                          ///< The most that travel the ring together.
-  Index unit_rows = 64;                               ///< The most in a unit of a panel.
+  Index unit_rows = 64;                               ///< The most in a unit of a slab.
 };
 
 inline MpiLimits mpi_limits;  // NOLINT(*-non-const-global-variables)

@@ -3,10 +3,10 @@
 
 #include <pleach/core/types.hpp>
 #include <pleach/mpi/communicator.hpp>
-#include <pleach/mpi/panels.hpp>
 #include <pleach/mpi/plan_rows.hpp>
 #include <pleach/mpi/problem.hpp>
 #include <pleach/mpi/sharded_cost.hpp>
+#include <pleach/mpi/slabs.hpp>
 #include <pleach/ot/entropic/geometry.hpp>
 #include <pleach/ot/entropic/gibbs.hpp>
 #include <pleach/ot/entropic/local_geometry.hpp>
@@ -19,26 +19,6 @@
 #include <variant>
 
 namespace pleach::detail {
-
-/// min_i (C(i, j) - h[i]) for each column, or `forbidden` for one with no partner.
-template <class W>
-Eigen::VectorXd least_of_cols(const CostRows<W>& cost, const Eigen::VectorXd& h) {
-  const Vector<W> offsets = padded_offsets<W>(h, cost.rows());
-  StripLoop<W> loop(cost.layout(), sizeof(W));
-  ColumnMinima<W> minima(loop.slots(), cost.width());
-  const auto visit = [&](const Strip& strip, W* room) {
-    const W* row = cost.read(strip, room);
-    for (Index i = strip.first; i < strip.first + strip.rows; ++i, row += cost.width()) {
-      if (has_partner(offsets[i])) minima.add(strip.slot, row, -offsets[i]);
-    }
-  };
-  loop(cost.entry_cost() + 2, visit, [&](Index slot) { minima.merge(slot); });
-  Eigen::VectorXd least(cost.cols());
-  for (Index j = 0; j < least.size(); ++j) {
-    least[j] = has_partner(-minima.total()[j]) ? minima.total()[j] : forbidden<double>;
-  }
-  return least;
-}
 
 /// All ranks call `widen` together, because the loop decides it from numbers that they share.
 template <class S>
@@ -95,12 +75,12 @@ class ShardedGeometry : public ManyProcesses {
     });
   }
 
-  [[nodiscard]] bool has_whole_rows() const { return cost_.gathered() || panels_pay(cost_); }
+  [[nodiscard]] bool has_whole_rows() const { return cost_.gathered() || slabs_pay(cost_); }
 
   Eigen::VectorXd half_steps(const Eigen::VectorXd& h, double epsilon, const Respond& respond) {
     if (!cost_.gathered()) {
-      return in_double() ? panel_steps<double>(cost_, h, epsilon, respond)
-                         : panel_steps<S>(cost_, h, epsilon, respond);
+      return in_double() ? slab_steps<double>(cost_, h, epsilon, respond)
+                         : slab_steps<S>(cost_, h, epsilon, respond);
     }
     const auto step = [&]<class W>(const CostRows<W>&, Index, const Eigen::MatrixXd& all) {
       return std::get<GibbsKernel<W>>(*kernel_).half_steps(all, epsilon, respond);

@@ -314,7 +314,3 @@ template <class K, Dense X1, Dense X2>
 }
 
 }  // namespace pleach::mpi
-
-template <class K, class S>
-inline constexpr pleach::detail::DenseAlgebra<S>
-    pleach::detail::algebra_of<pleach::mpi::KernelMatrix<K, S>> = engine_algebra<S>;

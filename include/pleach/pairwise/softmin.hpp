@@ -85,16 +85,40 @@ class ColumnMinima {
   ColumnMinima(Index slots, Index width)
       : width_(width), least_(to_size((slots + 1) * width), forbidden<S>) {}
 
-  [[nodiscard]] S* total() { return least_.data(); }
   void add(Index slot, const S* row, S offset) { lower_to(row, offset, width_, of(slot)); }
-  void merge(Index slot) { lower_to(of(slot), S{0}, width_, total()); }
+  void merge(Index slot) { lower_to(of(slot), S{0}, width_, least_.data()); }
+
+  /// The first `count`, with `forbidden` for a column that has no partner.
+  [[nodiscard]] Eigen::VectorXd result(Index count) const {
+    Eigen::VectorXd least(count);
+    for (Index j = 0; j < count; ++j) {
+      least[j] = has_partner(-least_[to_size(j)]) ? least_[to_size(j)] : forbidden<double>;
+    }
+    return least;
+  }
 
  private:
-  [[nodiscard]] S* of(Index slot) { return total() + ((slot + 1) * width_); }
+  [[nodiscard]] S* of(Index slot) { return least_.data() + ((slot + 1) * width_); }
 
   Index width_;
   std::vector<S> least_;
 };
+
+/// min_i (C(i, j) - h[i]) for each column, or `forbidden` for one with no partner.
+template <class S>
+Eigen::VectorXd least_of_cols(const CostRows<S>& cost, const Eigen::VectorXd& h) {
+  const Vector<S> offsets = padded_offsets<S>(h, cost.rows());
+  StripLoop<S> loop(cost.layout(), sizeof(S));
+  ColumnMinima<S> minima(loop.slots(), cost.width());
+  const auto visit = [&](const Strip& strip, S* room) {
+    const S* row = cost.read(strip, room);
+    for (Index i = strip.first; i < strip.first + strip.rows; ++i, row += cost.width()) {
+      if (has_partner(offsets[i])) minima.add(strip.slot, row, -offsets[i]);
+    }
+  };
+  loop(cost.entry_cost() + 2, visit, [&](Index slot) { minima.merge(slot); });
+  return minima.result(cost.cols());
+}
 
 /// The soft-min of each column. One pass finds each column's largest term, and a second sums the
 /// terms.
@@ -102,32 +126,25 @@ template <class S>
 Eigen::VectorXd softmin_cols(const CostRows<S>& cost, const Eigen::VectorXd& h, double epsilon) {
   const Index width = cost.width();
   const Vector<S> offsets = padded_offsets<S>(h, cost.rows());
-  StripLoop<S> loop(cost.layout(), sizeof(S) + sizeof(double));
-  const auto for_each_row = [&](auto& accumulators, const auto& visit) {
-    const auto each_row = [&](const Strip& strip, S* room) {
-      const S* const rows = cost.read(strip, room);
-      for (Index i = 0; i < strip.rows; ++i) {
-        const S offset = offsets[strip.first + i];
-        if (has_partner(offset)) visit(strip.slot, rows + (i * width), offset, room);
-      }
-    };
-    loop(cost.entry_cost() + 16, each_row, [&](Index slot) { accumulators.merge(slot); });
-  };
-  ColumnMinima<S> minima(loop.slots(), width);
-  for_each_row(minima, [&](Index slot, const S* row, S offset, S* /*room*/) {
-    minima.add(slot, row, -offset);
-  });
-  const S* const least = minima.total();
-  ColumnSums<double> sums(loop.slots(), width);
-  for_each_row(sums, [&](Index slot, const S* row, S offset, S* room) {
-    for (Index j = 0; j < width; ++j) room[j] = row[j] - offset;
-    gibbs_row(room, least, S{0}, static_cast<S>(1 / epsilon), width, room);
-    drain_into(room, 1, width, sums.of(slot));
-  });
-  Eigen::VectorXd softmins(cost.cols());
+  Eigen::VectorXd softmins = least_of_cols(cost, h);
+  std::vector<S> least(to_size(width));
   for (Index j = 0; j < cost.cols(); ++j) {
-    softmins[j] = has_partner(-least[j]) ? least[j] - (epsilon * std::log(sums.total()[j]))
-                                         : forbidden<double>;
+    if (has_partner(-softmins[j])) least[to_size(j)] = static_cast<S>(softmins[j]);
+  }
+  StripLoop<S> loop(cost.layout(), sizeof(double));
+  ColumnSums<double> sums(loop.slots(), width);
+  const auto visit = [&](const Strip& strip, S* room) {
+    const S* row = cost.read(strip, room);
+    for (Index i = strip.first; i < strip.first + strip.rows; ++i, row += width) {
+      if (!has_partner(offsets[i])) continue;
+      for (Index j = 0; j < width; ++j) room[j] = row[j] - offsets[i];
+      gibbs_row(room, least.data(), S{0}, static_cast<S>(1 / epsilon), width, room);
+      drain_into(room, 1, width, sums.of(strip.slot));
+    }
+  };
+  loop(cost.entry_cost() + 16, visit, [&](Index slot) { sums.merge(slot); });
+  for (Index j = 0; j < cost.cols(); ++j) {
+    if (has_partner(-softmins[j])) softmins[j] -= epsilon * std::log(sums.total()[j]);
   }
   return softmins;
 }
@@ -182,7 +199,7 @@ CostSurvey survey_of(std::string_view operation, const CostRows<S>& cost, const 
     return row_moments(spare, width);
   };
 
-  CostSurvey result{{}, Eigen::VectorXd(cost.rows()), Eigen::VectorXd(cost.cols())};
+  CostSurvey result{{}, Eigen::VectorXd(cost.rows()), {}};
   StripLoop<S> loop(cost.layout(), sizeof(S));
   std::vector<CostMoments> moments(to_size(loop.slots()));
   ColumnMinima<S> minima(loop.slots(), width);
@@ -209,10 +226,7 @@ CostSurvey survey_of(std::string_view operation, const CostRows<S>& cost, const 
     result.moments.merge(std::exchange(moments[to_size(slot)], {}));
     minima.merge(slot);
   });
-  const S* const least = minima.total();
-  for (Index j = 0; j < cost.cols(); ++j) {
-    result.col_least[j] = has_partner(-least[j]) ? least[j] : forbidden<double>;
-  }
+  result.col_least = minima.result(cost.cols());
   return result;
 }
 

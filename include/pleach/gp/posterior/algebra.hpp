@@ -244,8 +244,8 @@ class ExactAlgebra {
       Matrix<S>& W = strip.U;
       lower_inverse(*solver.cholesky(), block_ref(W));
       W *= static_cast<S>(-alpha.cols());
-      solver.matrix().algebra.subtract(block_ref(W), block_ref(alpha).row_run(first, W.rows()),
-                                       block_ref(negated).col_run(first, W.cols()));
+      DenseAlgebra<S>::subtract(block_ref(W), block_ref(alpha).row_run(first, W.rows()),
+                                block_ref(negated).col_run(first, W.cols()));
       for (Index j = 0; j < W.cols(); ++j) {
         std::fill_n(&W(0, j), j, S{0});
         W(j, j) /= 2;

@@ -65,6 +65,7 @@ AnyKernel erase_kernel(const K& kernel) {
   AnyKernel::Evaluators evaluators;
   const auto add = [&]<class T>(AnyKernel::MakeGram<T>& make) {
     make = [kernel](const Inputs<T>& inputs) {
+      // Unlike make_shared, this compiles one control block for all kernels.
       return std::shared_ptr<const AnyGram<T>>(
           static_cast<const AnyGram<T>*>(new AnyGramOf<K, T>(kernel, inputs)));
     };

@@ -13,7 +13,6 @@
 #include <pleach/gp/posterior/kriging.hpp>
 #include <pleach/gp/posterior/places.hpp>
 #include <pleach/gp/posterior/trend.hpp>
-#include <pleach/kernel/dense_step.hpp>
 #include <pleach/kernel/evaluation/multi_output.hpp>
 #include <pleach/linalg/cholesky.hpp>
 
@@ -55,7 +54,7 @@ class Conditioned {
     const Matrix<T> products = kriging_->basis_products();
     const Matrix<T> gram = products.rightCols(q);
     const auto symmetric = [&] { return Matrix<T>((gram + gram.transpose()) / 2); };
-    const Cholesky<T> factor("GaussianProcess", engine_algebra<T>, symmetric,
+    const Cholesky<T> factor("GaussianProcess", symmetric,
                              {.max_jitter = gram.cwiseAbs().sum() + 1});
     root_ = factor.whiten(Matrix<T>(Matrix<T>::Identity(q, q))).transpose();
     beta_ = factor.solve(Matrix<T>(products.leftCols(c)));
@@ -112,7 +111,7 @@ class Conditioned {
       const Matrix<T> r =
           missed(kriging_->predict(operation, queries, {.means = true}).means, basis_at(queries));
       const Matrix<T> negated = -r.transpose();
-      engine_algebra<T>.subtract(block_ref(joint), block_ref(r), block_ref(negated));
+      DenseAlgebra<T>::subtract(block_ref(joint), block_ref(r), block_ref(negated));
     }
     for (Index j = 0; j < joint.cols(); ++j) {
       for (Index i = 0; i < j; ++i) joint(i, j) = joint(j, i) = (joint(i, j) + joint(j, i)) / 2;
@@ -132,8 +131,7 @@ class Conditioned {
     const Matrix<T> means = mean("sample", distinct);
     Matrix<T> factor = covariance("sample", distinct, sizeof(T));
     if (const T total = factor.cwiseAbs().sum(); total > 0) {
-      const Cholesky<T> factored("sample", engine_algebra<T>, [&] { return factor; },
-                                 {.max_jitter = 2 * total});
+      const Cholesky<T> factored("sample", [&] { return factor; }, {.max_jitter = 2 * total});
       factor.resize(0, 0);
       factor = factored.factor();
     }
@@ -143,7 +141,7 @@ class Conditioned {
       const Index run = std::min<Index>(256, count - begin);
       for (Index first = 0; first < width; first += p_) {
         const Matrix<T> white = normal<T>(key.fold_in(begin).fold_in(first), run, size).transpose();
-        const Matrix<T> errors = engine_algebra<T>.product(block_ref(factor), white);
+        const Matrix<T> errors = DenseAlgebra<T>::product(block_ref(factor), white);
         for (Index row = 0; row < queries.rows() * p_; ++row) {
           const Index place = places[row / p_];
           const Index column = first + (row % p_);
@@ -243,7 +241,7 @@ class Conditioned {
   [[nodiscard]] bool has_trend() const { return targets_->basis > 0; }
 
   static Matrix<T> times(const Matrix<T>& A, const Matrix<T>& B) {
-    return engine_algebra<T>.product(block_ref(A), B);
+    return DenseAlgebra<T>::product(block_ref(A), B);
   }
 
   /// `entry(i, j)` for function j at point i, in the kriging's unit. Each output has its own trend.

@@ -31,98 +31,42 @@ struct Factor {
   }
   [[nodiscard]] Factor transpose() const { return {data, cols, rows, !row_major}; }
 
-  /// Copies a block into column-major storage whose columns are `stride` apart.
-  void copy_block(Index top, Index left, Index height, Index width, T* to, Index stride) const {
-    if (!row_major) {
-      for (Index j = 0; j < width; ++j)
-        std::copy_n(&(*this)(top, left + j), height, to + (j * stride));
-      return;
-    }
-    with_simd<T>([=, from = &(*this)(top, left), step = cols]<class P>() {
-      const Index whole_rows = height - (height % P::size);
-      const Index whole_cols = width - (width % P::size);
-      for (Index i = 0; i < whole_rows; i += P::size) {
-        for (Index j = 0; j < whole_cols; j += P::size) {
-          P square[P::size];  // NOLINT(*-avoid-c-arrays): indexed by int.
-          PLEACH_UNROLL
-          for (int l = 0; l < P::size; ++l) square[l] = P::load(from + ((i + l) * step) + j);
-          transpose_packs(square);
-          PLEACH_UNROLL
-          for (int l = 0; l < P::size; ++l) square[l].store(to + ((j + l) * stride) + i);
-        }
-      }
-      for (Index i = 0; i < height; ++i) {
-        for (Index j = i < whole_rows ? whole_cols : 0; j < width; ++j) {
-          to[i + (j * stride)] = from[(i * step) + j];
-        }
-      }
-    });
+  /// The storage as a column-major block: the transpose, if it is row-major.
+  [[nodiscard]] BlockRef<const T> stored() const {
+    return row_major ? BlockRef<const T>{data, cols, rows, cols}
+                     : BlockRef<const T>{data, rows, cols, rows};
   }
 };
-
-/// c += a b, for at most `tile_size` rows of c, an `a` laid out as a panel, and a column-major b.
-template <class T>
-void add_panel_product(T* c, Index c_stride, Index height, Index width, const T* a, Index depth,
-                       const T* b, Index b_stride) {
-  with_simd<T>([=]<class P>() {
-    Index j = 0;
-    const auto add = [&](Index i, Index k, const P& sum) {
-      T* const out = c + ((j + k) * c_stride) + i;
-      (P::load(out) + sum).store(out);
-    };
-    for (; height == tile_size && j + wide_block <= width; j += wide_block) {
-      fold_block<P, wide_block>(a, b + (j * b_stride), 1, b_stride, depth, MultiplyAdd{}, add);
-    }
-    std::array<T, wide_block * tile_size> edge;  // NOLINT(*-member-init)
-    const auto keep = [&](Index i, Index k, const P& sum) {
-      sum.store(edge.data() + (k * tile_size) + i);
-    };
-    while (j < width) {
-      const Index count = j + wide_block <= width ? wide_block : 1;
-      if (count == 1) {
-        fold_block<P, 1>(a, b + (j * b_stride), 1, b_stride, depth, MultiplyAdd{}, keep);
-      } else {
-        fold_block<P, wide_block>(a, b + (j * b_stride), 1, b_stride, depth, MultiplyAdd{}, keep);
-      }
-      for (const T* sum = edge.data(); sum < edge.data() + (count * tile_size);
-           sum += tile_size, ++j) {
-        for (Index i = 0; i < height; ++i) c[(j * c_stride) + i] += sum[i];
-      }
-    }
-  });
-}
 
 /// c += a b, for a column-major c. If `careful`, 0 times anything is 0, as in `pulled`.
 template <class T>
 void add_matrix_product(T* c, Factor<T> a, Factor<T> b, Arena& scratch, bool careful) {
   if constexpr (PackScalar<T>) {
     if (!careful) {
-      constexpr Index run = 512 / sizeof(T);  // 32 KiB of a stay in the first-level cache.
       constexpr Index strip = 256;
       const bool threaded =
           worth_threads(bytes_of<T>(a.rows, a.cols) * static_cast<double>(b.cols) / 64);
+      BlockRef<const T> B{b.data, b.rows, b.cols, b.rows};
       if (b.row_major && b.cols > 1 && b.rows > 1) {
-        T* const upright = scratch.take<T>(b.rows * b.cols);
+        const BlockRef<T> upright{scratch.take<T>(b.rows * b.cols), b.rows, b.cols, b.rows};
         parallel_for(ceil_div(b.cols, tile_size), threaded, [&](Index t) {
           const Index j = t * tile_size;
-          b.copy_block(0, j, b.rows, std::min(tile_size, b.cols - j), upright + (j * b.rows),
-                       b.rows);
+          const Index width = std::min(tile_size, b.cols - j);
+          transpose_into(upright.col_run(j, width), b.stored().row_run(j, width));
         });
-        b.data = upright;
+        B = upright;
       }
+      const BlockRef<T> C{c, a.rows, b.cols, a.rows};
       const Index panels = ceil_div(a.rows, tile_size);
       return parallel_for(panels * ceil_div(b.cols, strip), threaded, [&](Index t) {
         const Index i = t % panels * tile_size;
         const Index j = t / panels * strip;
         const Index height = std::min(tile_size, a.rows - i);
-        alignas(64) std::array<T, run * tile_size> panel;  // NOLINT(*-member-init)
-        if (height < tile_size) std::fill_n(panel.data(), std::min(run, a.cols) * tile_size, T(0));
-        for (Index k = 0; k < a.cols; k += run) {
-          const Index depth = std::min(run, a.cols - k);
-          a.copy_block(i, k, height, depth, panel.data(), tile_size);
-          add_panel_product(c + i + (j * a.rows), a.rows, height, std::min(strip, b.cols - j),
-                            panel.data(), depth, b.data + k + (j * b.rows), b.rows);
-        }
+        const Index width = std::min(strip, b.cols - j);
+        add_dense_product<T>(
+            C.block(i, j, height, width), 1,
+            a.row_major ? a.stored().col_run(i, height) : a.stored().row_run(i, height),
+            a.row_major, B.col_run(j, width));
       });
     }
   } else if constexpr (is_dual<T>) {

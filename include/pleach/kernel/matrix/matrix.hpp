@@ -6,7 +6,6 @@
 #include <pleach/core/index_list.hpp>
 #include <pleach/core/progress.hpp>
 #include <pleach/core/types.hpp>
-#include <pleach/kernel/dense_step.hpp>
 #include <pleach/kernel/evaluation/inputs.hpp>
 #include <pleach/kernel/matrix/approximate.hpp>
 #include <pleach/kernel/matrix/noise.hpp>
@@ -369,10 +368,6 @@ class KernelMatrix : public Eigen::EigenBase<KernelMatrix<K, S>> {
   ProgressCallback progress_;
 };
 
-namespace detail {
-template <class K, class S>
-inline constexpr DenseAlgebra<S> algebra_of<KernelMatrix<K, S>> = engine_algebra<S>;
-}  // namespace detail
 }  // namespace pleach
 
 /// Eigen's iterative solvers take a matrix-free operator if it passes for a sparse matrix.

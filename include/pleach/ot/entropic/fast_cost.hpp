@@ -20,6 +20,7 @@
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -48,32 +49,30 @@ class FastCost {
   /// Only points with weight count towards the means and the spreads.
   template <class S, class R>
   FastCost(const Points<S>& x, const Points<R>& y, const std::array<Eigen::VectorXd, 2>& weights) {
-    const Index dim = x.dim();
-    std::array<Matrix<T>, 2> centred{x.matrix().template cast<T>(), y.matrix().template cast<T>()};
-    std::array<Triple, 2> means{};
-    std::array<Triple, 2> spreads{};
-    for (std::size_t s = 0; s < 2; ++s) {
-      const Vector<T> present = (weights[s].array() > 0).template cast<T>();
-      for (Index k = 0; k < dim; ++k) {
-        auto column = centred[s].col(k);
-        column.array() -= means[s][to_size(k)] = column.dot(present) / present.sum();
-        spreads[s][to_size(k)] = column.cwiseAbs().dot(present) / present.sum();
+    std::array<Matrix<T>, 2> centred{in_scalar<T>(x).matrix(), in_scalar<T>(y).matrix()};
+    own_ = {Vector<T>::Zero(x.size()), Vector<T>::Zero(y.size())};
+    for (Index k = 0; k < x.dim(); ++k) {
+      const std::span u(&centred[0](0, k), to_size(x.size()));
+      const std::span v(&centred[1](0, k), to_size(y.size()));
+      const auto [u_mean, u_spread] = subtract_mean(u, weights[0]);
+      const auto [v_mean, v_spread] = subtract_mean(v, weights[1]);
+      const double gap = u_mean - v_mean;
+      const double stretch =
+          u_spread > 0 && v_spread > 0 ? std::sqrt(v_spread) / std::sqrt(u_spread) : 1;
+      for (Index i = 0; T & value : u) {
+        own_[0][i++] += (value + gap) * (value + gap);
+        value *= stretch;
       }
-      own_[s] = centred[s].rowwise().squaredNorm();
-    }
-    for (Index k = 0; k < dim; ++k) {
-      const std::size_t axis = to_size(k);
-      const double gap = means[0][axis] - means[1][axis];
-      own_[0].array() += gap * ((2 * centred[0].col(k).array()) + gap);
-      own_[1] -= 2 * gap * centred[1].col(k);
-      const bool spread = spreads[0][axis] > 0 && spreads[1][axis] > 0;
-      const double stretch = spread ? std::sqrt(spreads[1][axis]) / std::sqrt(spreads[0][axis]) : 1;
-      centred[0].col(k) *= stretch;
-      centred[1].col(k) /= stretch;
+      for (Index j = 0; T & value : v) {
+        own_[1][j++] += value * (value - (2 * gap));
+        value /= stretch;
+      }
     }
     for (std::size_t s = 0; s < 2; ++s) {
       sides_.emplace_back(std::move(centred[s]));
-      typical_ += 2 * own_[s].cwiseAbs().dot(weights[s]) / weights[s].sum();
+      double size = 0;
+      for (Index i = 0; i < own_[s].size(); ++i) size += std::abs(own_[s][i]) * weights[s][i];
+      typical_ += 2 * size / weights[s].sum();
       own_[s] = in_order(s, own_[s]);
     }
   }
@@ -202,6 +201,21 @@ class FastCost {
   }
 
  private:
+  /// Subtracts the mean of the values that have weight. Returns it, and their mean distance from
+  /// it.
+  static std::array<double, 2> subtract_mean(std::span<T> values, const Eigen::VectorXd& weights) {
+    CostMoments moments;
+    for (Index i = 0; const T value : values) {
+      if (weights[i++] > 0) moments.merge({1, value});
+    }
+    double spread = 0;
+    for (Index i = 0; T & value : values) {
+      value -= moments.mean;
+      if (weights[i++] > 0) spread += std::abs(value);
+    }
+    return {moments.mean, spread / moments.count};
+  }
+
   [[nodiscard]] Index row_at(std::size_t s, Index place) const {
     return sides_[s].rows[to_size(place)];
   }

@@ -27,6 +27,39 @@
 
 namespace pleach::detail {
 
+/// The exponents of a pass in the scalar S. v lies within +-drift, and u within
+/// [lift - depth, lift + headroom] or is zero. So no product is subnormal, and what the zeros in K
+/// and u leave out is below S's precision.
+template <class S>
+struct GibbsRange {
+  static constexpr double depth = gibbs_depth<S>;
+  static constexpr double drift = std::is_same_v<S, float> ? 15 : 60;
+  static constexpr double lift = std::is_same_v<S, float> ? 54 : 0;
+  static constexpr double headroom = 8;
+  static constexpr double no_mass = -2000;
+
+  /// Brings some log u into range, for sums that are kept in units of exp(level - lift).
+  static void bring_to_level(std::span<double> z, double level) {
+    for (double& e : z) e = e > std::max(level - depth, no_mass) ? e - level + lift : no_mass;
+  }
+
+  /// The columns' soft-mins, from their sums over `rows` rows whose largest log u was `top`, under
+  /// the offsets `absorbed + shift`. Each sum is raised by the most that the zeros in K and u can
+  /// have left out. A starved column then takes a long step towards its soft-min, never one past
+  /// it.
+  static Eigen::VectorXd column_softmins(std::span<const double> sums, Index rows, double top,
+                                         const S* absorbed, double shift, double epsilon) {
+    const double floor = std::max(static_cast<double>(rows) * std::exp(top - depth),
+                                  std::numeric_limits<double>::min());
+    Eigen::VectorXd softmins(std::ssize(sums));
+    for (Index j = 0; j < softmins.size(); ++j) softmins[j] = sums[to_size(j)] + floor;
+    log_in_place(softmins.data(), softmins.size());
+    for (Index j = 0; j < softmins.size(); ++j)
+      softmins[j] = absorbed[j] + shift - (epsilon * softmins[j]);
+    return softmins;
+  }
+};
+
 template <class S>
 class GibbsKernel {
  public:
@@ -70,17 +103,13 @@ class GibbsKernel {
       work_->sums.merge(slot);
       top = std::max(top, std::exchange(work_->levels[to_size(slot)].top, no_mass));
     });
-    return column_softmins(top);
+    return Range::column_softmins({work_->sums.total(), to_size(cost_.cols())}, cost_.rows(), top,
+                                  work_->absorbed.data(), shift_, epsilon_);
   }
 
  private:
-  // Exponents. v lies within +-drift, and u within [lift - depth, lift + headroom] or is zero. So
-  // no product is subnormal, and what the zeros in K and u leave out is below S's precision.
-  static constexpr double depth = gibbs_depth<S>;
-  static constexpr double drift = std::is_same_v<S, float> ? 15 : 60;
-  static constexpr double lift = std::is_same_v<S, float> ? 54 : 0;
-  static constexpr double headroom = 8;
-  static constexpr double no_mass = -2000;
+  using Range = GibbsRange<S>;
+  static constexpr double no_mass = Range::no_mass;
 
   /// Of a chunk.
   struct Levels {
@@ -129,7 +158,7 @@ class GibbsKernel {
       }
     }
     shift_ = (low + high) / 2;
-    const double reach = drift * epsilon_;
+    const double reach = Range::drift * epsilon_;
     map_in_place(exponents, h.size(),
                  [reach, shift = shift_, sharpness = 1 / epsilon_]<class P>(const P& x) {
                    return exp(min(max(x - shift, P(-reach)), P(reach)) * sharpness);
@@ -147,7 +176,8 @@ class GibbsKernel {
     double& level = levels.part;
     const auto drain = [&] {
       if (level == no_mass) return;
-      drain_into(part(strip.slot), std::exp(level - lift), width, work_->sums.of(strip.slot));
+      drain_into(part(strip.slot), std::exp(level - Range::lift), width,
+                 work_->sums.of(strip.slot));
       level = no_mass;
     };
     const Index group = cost_.layout().template cached_rows<S>();
@@ -158,14 +188,12 @@ class GibbsKernel {
 
       std::array<double, tile_size> z;  // NOLINT(*-member-init)
       const double highest = update_rows(strip.first + first, count, rows, respond, z.data());
-      if (highest > level + headroom) {
+      if (highest > level + Range::headroom) {
         drain();
         level = highest;
       }
       levels.top = std::max(levels.top, highest);
-      for (double& e : std::span(z.data(), to_size(count))) {
-        e = e > std::max(level - depth, no_mass) ? e - level + lift : no_mass;
-      }
+      Range::bring_to_level({z.data(), to_size(count)}, level);
       exp_in_place(z.data(), count);
       std::array<S, tile_size> u;  // NOLINT(*-member-init)
       std::transform(z.data(), z.data() + count, u.data(), [](double e) { return S(e); });
@@ -202,20 +230,6 @@ class GibbsKernel {
       highest = std::max(highest, z[i]);
     }
     return highest;
-  }
-
-  /// Each sum is raised by the most that the zeros in K and u can have left out. A starved column
-  /// then takes a long step towards its soft-min, never one past it.
-  [[nodiscard]] Eigen::VectorXd column_softmins(double top) const {
-    const double floor = std::max(static_cast<double>(cost_.rows()) * std::exp(top - depth),
-                                  std::numeric_limits<double>::min());
-    Eigen::VectorXd softmins(cost_.cols());
-    for (Index j = 0; j < softmins.size(); ++j) softmins[j] = work_->sums.total()[j] + floor;
-    log_in_place(softmins.data(), softmins.size());
-    for (Index j = 0; j < softmins.size(); ++j) {
-      softmins[j] = work_->absorbed[j] + shift_ - (epsilon_ * softmins[j]);
-    }
-    return softmins;
   }
 
   CostRows<S> cost_;

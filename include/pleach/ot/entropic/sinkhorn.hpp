@@ -14,35 +14,9 @@
 
 namespace pleach {
 namespace detail {
-
-/// All of a solve that depends on the scalar alone.
 template <class S>
 Plan<S> solve_transport(const Problem<S>& problem, const ErasedCost<S>& cost,
-                        const SinkhornOptions& options, const Hints& hints = {}) {
-  check_options(problem.operation(), options);
-  auto weights = problem.weights(options);
-  const Allowance allowance(options, weights[0].size(), weights[1].size(),
-                            hints.taken + problem.bytes());
-  LocalGeometry<S> geometry(problem, cost, allowance);
-  // Fast sums know only a bound on the largest cost.
-  if (options.scale_cost != CostScale::max) {
-    geometry.consider_fast_sums(weights, hints.aim.value_or(options.threshold));
-  }
-  TransportSolution solution =
-      SinkhornLoop(problem.operation(), geometry, std::move(weights), options, allowance, hints)
-          .run();
-  solution.fast_sums = geometry.fast_sums();
-  return {std::move(solution), geometry.rows(), problem, cost, options.memory_budget};
-}
-
-#ifdef PLEACH_COMPILED
-PLEACH_EXTERN template Plan<float> solve_transport(const Problem<float>&, const ErasedCost<float>&,
-                                                   const SinkhornOptions&, const Hints&);
-PLEACH_EXTERN template Plan<double> solve_transport(const Problem<double>&,
-                                                    const ErasedCost<double>&,
-                                                    const SinkhornOptions&, const Hints&);
-#endif
-
+                        const SinkhornOptions& options, const Hints& hints = {});
 }  // namespace detail
 
 /// The plan P that minimises <P, C> + epsilon KL(P | a b') and has the marginals a and b.
@@ -81,4 +55,35 @@ template <class S, class A, class B>
   return detail::solve_transport(problem, problem.checked(cost), options);
 }
 
+namespace detail {
+
+/// All of a solve that depends on the scalar alone.
+template <class S>
+Plan<S> solve_transport(const Problem<S>& problem, const ErasedCost<S>& cost,
+                        const SinkhornOptions& options, const Hints& hints) {
+  check_options(problem.operation(), options);
+  auto weights = problem.weights(options);
+  const Allowance allowance(options, weights[0].size(), weights[1].size(),
+                            hints.taken + problem.bytes());
+  LocalGeometry<S> geometry(problem, cost, allowance);
+  // Fast sums know only a bound on the largest cost.
+  if (options.scale_cost != CostScale::max) {
+    geometry.consider_fast_sums(weights, hints.aim.value_or(options.threshold));
+  }
+  TransportSolution solution =
+      SinkhornLoop(problem.operation(), geometry, std::move(weights), options, allowance, hints)
+          .run();
+  solution.fast_sums = geometry.fast_sums();
+  return {std::move(solution), geometry.rows(), problem, cost, options.memory_budget};
+}
+
+#ifdef PLEACH_COMPILED
+PLEACH_EXTERN template Plan<float> solve_transport(const Problem<float>&, const ErasedCost<float>&,
+                                                   const SinkhornOptions&, const Hints&);
+PLEACH_EXTERN template Plan<double> solve_transport(const Problem<double>&,
+                                                    const ErasedCost<double>&,
+                                                    const SinkhornOptions&, const Hints&);
+#endif
+
+}  // namespace detail
 }  // namespace pleach

@@ -22,6 +22,34 @@
 
 namespace pleach {
 namespace detail {
+template <class Cost>
+struct Aligner;
+template <class R, class Cost>
+class AlignedCursor;
+}  // namespace detail
+
+/// `batches | aligned(key)` yields `align(key.fold_in(i), x, y)` for the i-th pair (x, y) of any
+/// range, finite or endless, as each is read. Loaders count i from the start of their epoch, or if
+/// they are endless from the start of their first.
+template <detail::NotOptions<AlignOptions> Cost>
+[[nodiscard]] auto aligned(Key key, Cost cost, const AlignOptions& options = {}) {
+  detail::check_options("aligned", options);
+  const auto start = [aligner = detail::Aligner<Cost>{key, std::move(cost), options}]<class R>(
+                         detail::StagePosition& at, R& range) {
+    return detail::AlignedCursor<R, Cost>(at, range, aligner);
+  };
+  return detail::Stage{[start]<class R>(R&& range) {
+    return detail::make_pipe<detail::Yields::pieces>(start, std::forward<R>(range));
+  }};
+}
+
+/// The same with the squared distance for the cost.
+template <class Cost = SqEuclidean>
+[[nodiscard]] auto aligned(Key key, const AlignOptions& options = {}) {
+  return pleach::aligned(key, Cost{}, options);
+}
+
+namespace detail {
 
 template <class Cost>
 struct Aligner {
@@ -146,26 +174,4 @@ class AlignedCursor {
 };
 
 }  // namespace detail
-
-/// `batches | aligned(key)` yields `align(key.fold_in(i), x, y)` for the i-th pair (x, y) of any
-/// range, finite or endless, as each is read. Loaders count i from the start of their epoch, or if
-/// they are endless from the start of their first.
-template <detail::NotOptions<AlignOptions> Cost>
-[[nodiscard]] auto aligned(Key key, Cost cost, const AlignOptions& options = {}) {
-  detail::check_options("aligned", options);
-  const auto start = [aligner = detail::Aligner<Cost>{key, std::move(cost), options}]<class R>(
-                         detail::StagePosition& at, R& range) {
-    return detail::AlignedCursor<R, Cost>(at, range, aligner);
-  };
-  return detail::Stage{[start]<class R>(R&& range) {
-    return detail::make_pipe<detail::Yields::pieces>(start, std::forward<R>(range));
-  }};
-}
-
-/// The same with the squared distance for the cost.
-template <class Cost = SqEuclidean>
-[[nodiscard]] auto aligned(Key key, const AlignOptions& options = {}) {
-  return pleach::aligned(key, Cost{}, options);
-}
-
 }  // namespace pleach

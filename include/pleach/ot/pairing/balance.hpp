@@ -185,7 +185,7 @@ class Balancer {
     Vector<T> sum = Vector<T>::Zero(n);
     Index made = 0;
     while (made < length) {
-      const std::vector<Index>& cells = sweep(g, steps);
+      const std::vector<Index>& cells = draw_round(g, steps);
       const auto drawn = static_cast<double>(cells.size());
       for (const Index j : cells) {
         g[j] -= steps[j];
@@ -209,7 +209,7 @@ class Balancer {
 
   /// The cells of about a draw for each site, in batches. A winner's fall takes effect in the next
   /// batch, so those are kept small enough that a site seldom wins far more than its share of one.
-  const std::vector<Index>& sweep(const Vector<T>& g, const Vector<T>& steps) {
+  const std::vector<Index>& draw_round(const Vector<T>& g, const Vector<T>& steps) {
     Vector<W> doubled = padded_offsets<W>(2 * g, round_up(g.size(), tile_size));
     wins_.resize(to_size(g.size()));
     cells_.clear();

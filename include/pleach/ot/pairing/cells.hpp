@@ -44,7 +44,7 @@ Indices cells_of(const Points<W>& x, const Points<W>& y, const Eigen::VectorXd& 
 }
 
 /// Some rows of a data set that have weight, as sites that an arg-max can tell apart. Rows that
-/// agree to nine digits of the data's radius are one site,. The sites are centred and scaled, which
+/// agree to nine digits of the data's radius are one site. The sites are centred and scaled, which
 /// moves no cell, so the data's origin and units do not matter.
 template <class T>
 class Sites {

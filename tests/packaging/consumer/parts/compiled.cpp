@@ -8,5 +8,8 @@ int main() {
   const Eigen::MatrixXf x = pleach::normal<float>(pleach::Key{0}, 100, 2);
   const auto [sources, targets] = pleach::align(pleach::Key{1}, x, x);
   fmt::print("{} pairs\n", sources.rows());
-  return (sources - targets).squaredNorm() < x.squaredNorm() / 2 ? 0 : 1;
+  const Eigen::VectorXf y = x.col(0);
+  const pleach::GaussianProcess process(pleach::Rbf{}, pleach::Dataset{x, y}, 0.01);
+  const bool paired = (sources - targets).squaredNorm() < x.squaredNorm() / 2;
+  return paired && (process.mean(x) - y).norm() < y.norm() / 10 ? 0 : 1;
 }

@@ -1,10 +1,9 @@
 // One Sinkhorn iteration with one exponential per entry, where no rank can hold all the targets.
-// Each rank keeps its own targets, and all take the same panel of sources at a time.
+// Each rank keeps its own targets, and all take the same slab of sources at a time.
 //
-// A rank builds K(i, j) = exp((h[j] - C(i, j) - peak[i]) / epsilon) for a panel of sources and its
-// own targets, and sums the rows. The panel waits in the cache while the ranks join those sums, and
-// is then added to the column sums, each row by the factor u[i] of its new offset. The ranges of
-// the exponents are those of GibbsKernel.
+// A rank builds K(i, j) = exp((h[j] - C(i, j) - peak[i]) / epsilon) for a slab of sources and its
+// own targets, and sums the rows. The slab waits in the cache while the ranks join those sums, and
+// is then added to the column sums, each row by the factor u[i] of its new offset.
 #pragma once
 
 #include <pleach/core/parallel.hpp>
@@ -13,6 +12,7 @@
 #include <pleach/mpi/ring.hpp>
 #include <pleach/mpi/sharded_cost.hpp>
 #include <pleach/ot/entropic/geometry.hpp>
+#include <pleach/ot/entropic/gibbs.hpp>
 #include <pleach/pairwise/memory.hpp>
 #include <pleach/pairwise/rows.hpp>
 #include <pleach/pairwise/strips.hpp>
@@ -21,18 +21,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <variant>
 #include <vector>
 
 namespace pleach::detail {
 
-/// A panel is a run of units. Sums depend on the units alone, and so not on the threads.
-struct PanelShape {
+/// A slab is a run of units. Sums depend on the units alone, and so not on the threads.
+struct SlabShape {
   Index unit;  ///< Rows; a divisor of `tile_size`.
   Index units;
 
@@ -40,10 +38,10 @@ struct PanelShape {
 };
 
 template <class W>
-class PanelKernel {
+class SlabKernel {
  public:
   /// `h` has the offsets of this rank's targets, of which there must be some.
-  PanelKernel(const Eigen::VectorXd& h, double epsilon, PanelShape shape)
+  SlabKernel(const Eigen::VectorXd& h, double epsilon, SlabShape shape)
       : shape_(shape),
         epsilon_(epsilon),
         cols_(h.size()),
@@ -54,14 +52,14 @@ class PanelKernel {
         sums_(Eigen::VectorXd::Zero(width_)),
         kernel_(allocate_aligned<W>(shape.rows() * width_)),
         peaks_(shape.rows()) {
-    const double reach = drift * epsilon;
+    const double reach = Range::drift * epsilon;
     for (Index j = 0; j < cols_; ++j) {
       v_[j] = static_cast<W>(std::clamp(h[j] - rounded_[j], -reach, reach) / epsilon);
     }
     exp_in_place(v_.data(), cols_);
   }
 
-  /// Builds the panel of the rows from `first` on, and gives their soft-mins over these targets.
+  /// Builds the slab of the rows from `first` on, and gives their soft-mins over these targets.
   void build(const CostRows<W>& cost, Index first, std::span<double> softmins) {
     const Index count = std::ssize(softmins);
     const Index height = std::min(shape_.unit, cost.layout().strip_rows);
@@ -84,7 +82,7 @@ class PanelKernel {
     }
   }
 
-  /// Adds the panel to the column sums, under its rows' offsets.
+  /// Adds the slab to the column sums, under its rows' offsets.
   void add(std::span<const double> offsets) {
     const Index count = std::ssize(offsets);
     Eigen::VectorXd z(count);  // log u
@@ -114,24 +112,16 @@ class PanelKernel {
     });
   }
 
-  /// The columns' soft-mins, once all `rows` sources have been added. As in GibbsKernel, that of a
-  /// column with next to no mass is understated.
+  /// The columns' soft-mins, once all `rows` sources have been added.
   [[nodiscard]] Eigen::VectorXd column_softmins(Index rows) {
-    drain_into(part_.data(), std::exp(level_ - lift), width_, sums_.data());
-    const double floor = std::max(static_cast<double>(rows) * std::exp(top_ - depth),
-                                  std::numeric_limits<double>::min());
-    Eigen::VectorXd softmins = sums_.head(cols_).array() + floor;
-    log_in_place(softmins.data(), cols_);
-    for (Index j = 0; j < cols_; ++j) softmins[j] = rounded_[j] - (epsilon_ * softmins[j]);
-    return softmins;
+    drain_into(part_.data(), std::exp(level_ - Range::lift), width_, sums_.data());
+    return Range::column_softmins({sums_.data(), to_size(cols_)}, rows, top_, rounded_.data(), 0,
+                                  epsilon_);
   }
 
  private:
-  static constexpr double depth = gibbs_depth<W>;
-  static constexpr double drift = 15;
-  static constexpr double lift = std::is_same_v<W, float> ? 54 : 0;
-  static constexpr double headroom = 8;
-  static constexpr double no_mass = -2000;
+  using Range = GibbsRange<W>;
+  static constexpr double no_mass = Range::no_mass;
 
   [[nodiscard]] W* row(Index i) const { return kernel_.get() + (i * width_); }
 
@@ -140,17 +130,17 @@ class PanelKernel {
     const double highest = *std::max_element(z.begin(), z.end());
     top_ = std::max(top_, highest);
     std::optional<double> scale;
-    if (gathered_rows_ >= tile_size || highest > level_ + headroom) {
-      scale = std::exp(level_ - lift);
+    if (gathered_rows_ >= tile_size || highest > level_ + Range::headroom) {
+      scale = std::exp(level_ - Range::lift);
       level_ = highest;
       gathered_rows_ = 0;
     }
     gathered_rows_ += std::ssize(z);
-    for (double& e : z) e = e > std::max(level_ - depth, no_mass) ? e - level_ + lift : no_mass;
+    Range::bring_to_level(z, level_);
     return scale;
   }
 
-  PanelShape shape_;
+  SlabShape shape_;
   double epsilon_;
   Index cols_;
   Index width_;
@@ -165,17 +155,17 @@ class PanelKernel {
   double top_ = no_mass;  // The largest log u.
 };
 
-/// With panels, a rank's work grows with its targets, and on the ring with its sources. The ring
+/// With slabs, a rank's work grows with its targets, and on the ring with its sources. The ring
 /// takes three passes, so it is quicker only if the targets are shared out far less evenly.
 template <class S>
-bool panels_pay(const ShardedCost<S>& cost) {
+bool slabs_pay(const ShardedCost<S>& cost) {
   return entry_count(cost.sources().total(), cost.targets().shards.largest()) <=
          3 * entry_count(cost.sources().largest(), cost.cols());
 }
 
-/// All ranks get the same shape. A panel is taller with more threads, or more ranks to wait for.
+/// All ranks get the same shape. A slab is taller with more threads, or more ranks to wait for.
 template <class W, class S>
-PanelShape panel_shape(const ShardedCost<S>& cost) {
+SlabShape slab_shape(const ShardedCost<S>& cost) {
   const StripLayout widest{.cols = cost.targets().shards.largest()};
   const Index unit = std::min(widest.tall_rows<W>(cost.targets().dim() / 2), mpi_limits.unit_rows);
   const double fit = (cost.allowance().scratch / bytes_of<W>(unit, widest.width())) - 1;
@@ -201,11 +191,11 @@ inline void join_softmins(const Communicator& comm, std::span<double> values, do
 
 /// `half_steps` in the scalar W. If the cost throws on one rank, all ranks throw at the end.
 template <class W, class S>
-Eigen::VectorXd panel_steps(const ShardedCost<S>& cost, const Eigen::VectorXd& h, double epsilon,
-                            const Respond& respond) {
+Eigen::VectorXd slab_steps(const ShardedCost<S>& cost, const Eigen::VectorXd& h, double epsilon,
+                           const Respond& respond) {
   const Communicator& comm = cost.comm();
-  const PanelShape shape = panel_shape<W>(cost);
-  std::optional<PanelKernel<W>> kernel;  // Empty on a rank with no targets.
+  const SlabShape shape = slab_shape<W>(cost);
+  std::optional<SlabKernel<W>> kernel;  // Empty on a rank with no targets.
   Attempts attempt;
   const auto with_kernel = [&](const auto& step) {
     if (kernel && !attempt.error) attempt([&] { step(*kernel); });
@@ -216,15 +206,15 @@ Eigen::VectorXd panel_steps(const ShardedCost<S>& cost, const Eigen::VectorXd& h
   cost.broadcast_sources(attempt, [&](const RingBlock& block, const auto& rows) {
     for (Index top = 0; top < block.count; top += shape.rows()) {
       values.assign(to_size(std::min(shape.rows(), block.count - top)), forbidden<double>);
-      with_kernel([&](auto& panel) { panel.build(std::get<CostRows<W>>(*rows), top, values); });
+      with_kernel([&](auto& slab) { slab.build(std::get<CostRows<W>>(*rows), top, values); });
       join_softmins(comm, values, epsilon);
       if (comm.rank() == block.owner) attempt([&] { respond(block.first + top, values); });
       comm.broadcast<double>(values, block.owner);
-      with_kernel([&](auto& panel) { panel.add(values); });
+      with_kernel([&](auto& slab) { slab.add(values); });
     }
   });
   Eigen::VectorXd softmins;
-  with_kernel([&](auto& panel) { softmins = panel.column_softmins(cost.sources().total()); });
+  with_kernel([&](auto& slab) { softmins = slab.column_softmins(cost.sources().total()); });
   comm.agree(attempt.error);
   return softmins;
 }
