@@ -63,9 +63,9 @@ install_clang_19() {
 # make_venv FOLDER
 make_venv() { python3 -m venv "$1" || { apt_install python3-venv && python3 -m venv "$1"; }; }
 
-# The folders of tests/ that run the library's code, each followed by a semicolon.
+# The folders of tests/ that run the library's code, as a CMake list.
 library_test_folders() {
-  (cd "$root/tests" && printf '%s\n' ./*/*_test.cpp | cut -d/ -f2 | sort -u | tr '\n' ';')
+  (cd "$root/tests" && printf '%s\n' ./*/*_test.cpp | cut -d/ -f2 | sort -u | paste -sd ';' -)
 }
 
 # configure FOLDER [CMAKE OPTIONS]: with Ninja and ccache, where the machine has them.
