@@ -25,7 +25,6 @@
 #include <iterator>
 #include <limits>
 #include <numbers>
-#include <numeric>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -220,10 +219,8 @@ struct TreeBuilder {
 /// The tree of a kernel that has been checked, for points of `dim` columns. It fills `features`.
 template <class S, class K>
 auto kernel_tree(const K& kernel, Index dim, Features& features) {
-  std::vector<Index> columns(to_size(dim));
-  std::iota(columns.begin(), columns.end(), Index{0});
   TreeBuilder<S> builder{features};
-  return fold_kernel(kernel, columns, 0, builder);
+  return fold_kernel(kernel, indices_below(dim), 0, builder);
 }
 
 }  // namespace pleach::detail::gpu

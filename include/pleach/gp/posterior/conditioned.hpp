@@ -141,7 +141,7 @@ class Conditioned {
       const Index run = std::min<Index>(256, count - begin);
       for (Index first = 0; first < width; first += p_) {
         const Matrix<T> white = normal<T>(key.fold_in(begin).fold_in(first), run, size).transpose();
-        const Matrix<T> errors = DenseAlgebra<T>::product(block_ref(factor), white);
+        const Matrix<T> errors = times(factor, white);
         for (Index row = 0; row < queries.rows() * p_; ++row) {
           const Index place = places[row / p_];
           const Index column = first + (row % p_);

@@ -13,7 +13,6 @@
 #include <Eigen/Core>
 
 #include <algorithm>
-#include <array>
 #include <type_traits>
 
 namespace pleach::detail {
